@@ -1,0 +1,1 @@
+"""Real-time findings from sensor feeds, each traceable to its raw bytes."""

@@ -1,0 +1,1 @@
+"""Topics, stages, pipelines, lineage and the clock. Nothing here does I/O."""

@@ -1,0 +1,57 @@
+"""Runs the stages of one shard in memory, and numbers what they write."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from wakeline.core.columns import columns_of, empty_batch, record_batch
+from wakeline.core.stage import Batch, Snapshot, Stage
+from wakeline.core.topic import Topic
+
+
+class Flow:
+    """Stages in an order in which each comes after those that it reads."""
+
+    def __init__(
+        self,
+        stages: Sequence[Stage],
+        shard: int = 0,
+        setup: int = 0,
+        lengths: Mapping[str, int] | None = None,
+    ) -> None:
+        self.stages = stages
+        self.shard = shard
+        self.setup = setup
+        self.lengths = dict(lengths or {})
+        """The next sequence of each topic."""
+        self._empty = {t.name: empty_batch(t.schema) for stage in stages for t in stage.inputs}
+
+    def stamp(self, topic: Topic, rows: pa.RecordBatch) -> pa.RecordBatch:
+        """Give rows the next places in their topic."""
+        first = self.lengths.get(topic.name, 0)
+        self.lengths[topic.name] = first + len(rows)
+        stamp = {
+            "setup": np.full(len(rows), self.setup, np.int32),
+            "shard": np.full(len(rows), self.shard, np.int32),
+            "sequence": np.arange(first, first + len(rows)),
+        }
+        return record_batch(topic.schema, columns_of(rows) | stamp)
+
+    def step(self, batch: Batch) -> dict[str, pa.RecordBatch]:
+        """Pass stamped rows through every stage. Returns them with all that they caused."""
+        written = {name: rows for name, rows in batch.items() if len(rows)}
+        for stage in self.stages:
+            produced = self.step_stage(stage, written)
+            for topic in stage.outputs:
+                if len(produced.get(topic.name, ())):
+                    written[topic.name] = self.stamp(topic, produced[topic.name])
+        return written
+
+    def step_stage(self, stage: Stage, batch: Batch) -> Batch:
+        """Give one stage its share of a batch. What it returns is not yet stamped."""
+        inputs = {t.name: batch.get(t.name, self._empty[t.name]) for t in stage.inputs}
+        return stage.step(inputs) if any(map(len, inputs.values())) else {}
+
+    def snapshot(self) -> dict[str, Snapshot]:
+        return {stage.name: stage.snapshot() for stage in self.stages}

@@ -1,0 +1,1 @@
+"""The sphere, zones and the shore."""

@@ -1,0 +1,57 @@
+"""Compiles hot loops with numba and keeps the machine code between runs."""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_SOURCE_ROOT = Path(__file__).parent.parent
+_OWN_IMPORT = re.compile(rb"^from (wakeline[\w.]*) import (\w*)", re.MULTILINE)
+
+
+def cache_folder() -> Path:
+    """Where compiled kernels and the coastline index are kept. Safe to delete."""
+    return Path(os.environ.get("WAKELINE_CACHE") or platformdirs.user_cache_path("wakeline"))
+
+
+def kernel(function: F) -> F:
+    """Compile a loop that Python calls. It releases the GIL, and floats divide as in numpy."""
+    return _compile(function)
+
+
+def inline(function: F) -> F:
+    """Compile a small helper into the kernels that call it."""
+    return _compile(function, forceinline=True)
+
+
+def _compile(function: F, **options: bool) -> F:
+    # numba notices edits only to a kernel's own file, so the folder is named after its imports too.
+    previous = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(cache_folder() / "kernels" / _fingerprint(function.__module__))
+    try:
+        compiler = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
+        return cast(F, compiler(function))
+    finally:
+        numba.config.CACHE_DIR = previous
+
+
+@cache
+def _fingerprint(module: str) -> str:
+    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
+    path = _SOURCE_ROOT.joinpath(*module.split(".")).with_suffix(".py")
+    if not path.exists():
+        return digest.hexdigest()[:16]
+    source = path.read_bytes()
+    digest.update(source)
+    for package, name in _OWN_IMPORT.findall(source):
+        for imported in (package, package + b"." + name):
+            digest.update(_fingerprint(imported.decode()).encode())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""The sea pipeline: from AIS to fishing and zone events."""

@@ -1,0 +1,1 @@
+"""AIS as it arrives: NMEA sentences and downloaded tables."""

@@ -1,0 +1,1 @@
+"""The folder that holds the log: SQLite for what is recent, Parquet for history."""

@@ -1,0 +1,26 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("seeded")
+
+DATA = Path(os.environ.get("WAKELINE_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real recordings, which are not ours to distribute."""
+    if not DATA.is_dir():
+        reason = f"no real recordings in {DATA}; set WAKELINE_TEST_DATA"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def sea_data(real_data):
+    return real_data / "sea"
