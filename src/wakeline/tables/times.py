@@ -31,18 +31,22 @@ def _peek(data: Array, at: int, end: int) -> int:
 def _digits(data: Array, at: int, end: int, most: int) -> tuple[int, int]:
     """The value of up to `most` digits, and where they end."""
     value, end = 0, min(end, at + most)
-    while 0 <= (digit := _peek(data, at, end) - _ZERO) <= 9:
+    while True:
+        digit = _peek(data, at, end) - _ZERO
+        if np.uint64(digit) > 9:
+            return value, at
         value, at = value * 10 + digit, at + 1
-    return value, at
 
 
 @kernel
 def _word(data: Array, at: int, end: int) -> tuple[int, int]:
     """The first three letters of a word in lower case, packed, and where the word ends."""
     packed = 0
-    while 97 <= (letter := _peek(data, at, end) | 32) <= 122:
+    while True:
+        letter = _peek(data, at, end) | 32
+        if letter < _A or letter > _Z:
+            return packed, at
         packed, at = packed if packed >> 16 else packed << 8 | letter, at + 1
-    return packed, at
 
 
 @inline
@@ -59,7 +63,7 @@ def _fraction_us(data: Array, at: int, end: int) -> tuple[int, int]:
         return 0, at
     value, stop = _digits(data, at + 1, end, 6)
     value *= _POWERS[7 - (stop - at)]
-    while 0 <= _peek(data, stop, end) - _ZERO <= 9:
+    while np.uint64(_peek(data, stop, end) - _ZERO) <= 9:
         stop += 1
     return value, stop
 
@@ -100,7 +104,7 @@ def _date(data: Array, at: int, end: int, day_first: bool) -> tuple[int, int]:
             if parts == 1:
                 first_width, dotted = width, _peek(data, stop, end) == _DOT
         at = stop
-        while parts < 3 and (_COMMA <= (mark := _peek(data, at, end)) <= _SLASH or mark == _SPACE):
+        while parts < 3 and _peek(data, at, end) in (_MINUS, _SLASH, _DOT, _SPACE, _COMMA):
             at += 1
     if first_width == 4 and named != 0:
         return (_midnight_us(first, second, third) if named < 2 else NO_TIME), at
