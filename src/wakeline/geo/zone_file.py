@@ -1,5 +1,6 @@
 """Reads named polygons from GeoJSON (RFC 7946), and from much that only resembles it."""
 
+import gc
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -76,6 +77,8 @@ def _read_file(
 
 
 def _parsed(content: bytes) -> Any:
+    collecting = gc.isenabled()
+    gc.disable()  # or half the time goes on looking for cycles among the positions
     try:
         return json.loads(content)
     except RecursionError:
@@ -84,6 +87,9 @@ def _parsed(content: bytes) -> Any:
         raise _Unusable("is not UTF-8 text; export it as GeoJSON in UTF-8.") from None
     except ValueError as error:
         raise _Unusable(f"is not JSON ({error}); export it as GeoJSON.") from None
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _members(item: Any, collection: str, key: str, depth: int = 0) -> Iterator[dict[str, Any]]:

@@ -19,7 +19,9 @@ def valid_polygons(rings: Sequence[Array], note: Callable[[str], None]) -> list[
         return []
     shell, *holes = (_unwrapped(_closed(ring, note), note) for ring in rings if len(ring) >= 3)
     middle = (shell[:, 0].min() + shell[:, 0].max()) / 2
-    holes = [hole + np.array([360 * round((middle - hole[0, 0]) / 360), 0]) for hole in holes]
+    for hole in holes:
+        if turns := round((middle - hole[0, 0]) / 360):
+            hole[:, 0] += 360 * turns
     polygon = shapely.Polygon(shell, holes)
     if polygon.is_valid:
         return [polygon]

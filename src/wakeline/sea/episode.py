@@ -189,7 +189,7 @@ def ending(episode: Any, position: Position, inside: bool, limits: Limits) -> in
     paused_us = position.time - episode.pause_time
     if paused_us >= limits.pause_us:
         return STOPPED
-    if not episode.opened and episode.positions < limits.min_share * episode.heard:
+    if episode.positions < limits.min_share * episode.heard:
         return STOPPED
     if paused_us >= limits.flicker_us and _away_m(episode, position) > limits.pause_m:
         return STOPPED

@@ -253,7 +253,7 @@ def _observe(
             if episode.opened:
                 publish = episode.changed and position.time - episode.time >= limits.revise_us
             elif zoned:
-                publish = kind == ZONE_VISIT or fishing.opened
+                publish = kind == ZONE_VISIT or is_convincing(fishing, limits)
             else:
                 publish = is_convincing(episode, limits)
             if publish:

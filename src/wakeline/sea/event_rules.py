@@ -22,7 +22,7 @@ SETTINGS = (
     Setting("fishing.min_share", 0.3, "Share of positions that must be judged as fishing."),
     Setting("fishing.long_minutes", 60, "Fishing that lasts this long need cover no distance."),
     Setting("fishing.long_positions", 3, "Positions that are enough after fishing.long_minutes."),
-    Setting("fishing.flicker_minutes", 10, "A shorter pause in fishing never ends an event."),
+    Setting("fishing.flicker_minutes", 10, "A shorter pause may take the vessel any distance."),
     Setting("fishing.pause_minutes", 60, "A pause this long ends a fishing event."),
     Setting("fishing.pause_km", 2, "A pause that takes the vessel this far ends a fishing event."),
     Setting("fishing.max_step_km", 10, "A longer step, above fishing.max_mean_kn, ends an event."),
