@@ -113,7 +113,7 @@ def _nearest_squared(boxes: Array, runs: Array, x: Single, y: Single, z: Single)
             nodes[waiting], gaps[waiting] = node * FAN + 1 + child, gap
             nearest = waiting if gap < nearest_gap else nearest
             nearest_gap = min(nearest_gap, gap)
-            waiting += gap < limit
+            waiting += 1 if gap < limit else 0
         if nearest < waiting:
             top = waiting - 1
             nodes[top], nodes[nearest] = nodes[nearest], nodes[top]

@@ -10,7 +10,7 @@ MEASURES = {
     "speed_kn": "speed",
     "shore_m": "distance from shore",
     "mean_speed_kn": "mean speed over 30 min",
-    "top_speed_24h_kn": "top cruising speed in 24 h",
+    "top_speed_24h_kn": "top speed held for 12 min in the last 24 h",
     "slow_motion_min": "slow motion in the last 30 min",
     "slow_motion_3h_min": "slow motion in the last 3 h",
     "reach_m": "furthest point of the last 30 min",

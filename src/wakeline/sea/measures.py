@@ -54,7 +54,8 @@ VESSEL = np.dtype(
         ("baseline_lon", np.float64),
         ("sequences", np.int64, POINTS),  # of the long window's points
         ("shore_place", np.float32, 3),
-        ("arch_chords", np.float32, 3),
+        ("arch_chord_3h", np.float32),
+        ("recent_top_kn", np.float32),  # since the long window's newest point
     ]
 )
 
@@ -116,37 +117,56 @@ def _advance(vessel: Record, sequence: int, time: int, here: Vector) -> bool:
     values, place = vessel.measures, vessel.shore_place
     moved_m = windows.apart_m(here, (place[0], place[1], place[2]))
     shore_is_stale = moved_m > max(_SHORE_STALE_M, _SHORE_STALE_SHARE * values[_SHORE])
-    values[_ARCH_CHORD_MAX] = math.nan
-    for window in range(LONG + 1):
-        if windows.is_due(vessel, window, time):
-            legs = windows.add_point(vessel, window, time, here, values[_SPEED])
-            vessel.arch_chords[window] = windows.arch_chord(vessel, window, legs)
-            if window == SHORT:
-                _measure_short(vessel, legs)
-            elif window == MEDIUM:
-                values[_SLOW_MOTION_3H] = _slow_motion_min(vessel, MEDIUM, legs)
-            else:
-                values[_ARCH_CHORD_24H] = vessel.arch_chords[LONG]
-                values[_TOP_SPEED_24H] = _top_speed_kn(vessel, legs)
-                vessel.sequences[windows.point(vessel, LONG, 0) % POINTS] = sequence
-                vessel.first_sequence = vessel.sequences[windows.point(vessel, LONG, legs) % POINTS]
-                shore_is_stale = True  # so that it never rests on a position before the first
-        values[_ARCH_CHORD_MAX] = np.fmax(values[_ARCH_CHORD_MAX], vessel.arch_chords[window])
+    _advance_short(vessel, time, here)
+    if windows.is_due(vessel, MEDIUM, time):
+        _advance_medium(vessel, time, here)
+        if windows.is_due(vessel, LONG, time):
+            _advance_long(vessel, sequence, time, here)
+            shore_is_stale = True  # so that it never rests on a position before `first_sequence`
+    longer = np.fmax(vessel.arch_chord_3h, values[_ARCH_CHORD_24H])
+    values[_ARCH_CHORD_MAX] = np.fmax(values[_ARCH_CHORD], longer)
     if shore_is_stale:
         place[0], place[1], place[2] = here
     return bool(shore_is_stale)
 
 
 @inline
-def _measure_short(vessel: Record, legs: int) -> None:
-    windows.note_turn(vessel)
+def _advance_short(vessel: Record, time: int, here: Vector) -> None:
     values = vessel.measures
-    values[_ARCH_CHORD] = vessel.arch_chords[SHORT]
+    legs = windows.add_point(vessel, SHORT, time, here, values[_SPEED])
+    windows.note_turn(vessel)
+    values[_ARCH_CHORD] = windows.arch_chord(vessel, SHORT, legs)
     values[_MEAN_TURN] = windows.mean_turn_deg(vessel, legs)
     values[_SEGMENTED_ARCH_CHORD] = windows.segmented_arch_chord(vessel, legs)
     values[_REACH] = windows.reach_m(vessel, legs)
     values[_MEAN_SPEED] = _mean_speed_kn(vessel, legs)
     values[_SLOW_MOTION] = _slow_motion_min(vessel, SHORT, legs)
+
+
+@inline
+def _advance_medium(vessel: Record, time: int, here: Vector) -> None:
+    values = vessel.measures
+    legs = windows.add_point(vessel, MEDIUM, time, here, values[_SPEED])
+    vessel.arch_chord_3h = windows.arch_chord(vessel, MEDIUM, legs)
+    values[_SLOW_MOTION_3H] = _slow_motion_min(vessel, MEDIUM, legs)
+    at = windows.point(vessel, MEDIUM, 0)
+    leg_kn = vessel.leg_m[at] / vessel.leg_s[at] / KNOT_M_S if legs else math.nan
+    vessel.recent_top_kn = np.fmax(vessel.recent_top_kn, leg_kn)
+    values[_TOP_SPEED_24H] = np.fmax(values[_TOP_SPEED_24H], leg_kn)
+
+
+@inline
+def _advance_long(vessel: Record, sequence: int, time: int, here: Vector) -> None:
+    """The speed kept with each leg is that of the fastest medium leg within it."""
+    values = vessel.measures
+    legs = windows.add_point(vessel, LONG, time, here, vessel.recent_top_kn)
+    values[_ARCH_CHORD_24H] = windows.arch_chord(vessel, LONG, legs)
+    vessel.recent_top_kn = values[_TOP_SPEED_24H] = math.nan
+    for back in range(legs):
+        leg_kn = vessel.speed_kn[windows.point(vessel, LONG, back)]
+        values[_TOP_SPEED_24H] = np.fmax(values[_TOP_SPEED_24H], leg_kn)
+    vessel.sequences[windows.point(vessel, LONG, 0) % POINTS] = sequence
+    vessel.first_sequence = vessel.sequences[windows.point(vessel, LONG, legs) % POINTS]
 
 
 @inline
@@ -168,13 +188,3 @@ def _slow_motion_min(vessel: Record, window: int, legs: int) -> float:
         if _SLOW_KN[0] <= vessel.speed_kn[at] <= _SLOW_KN[1]:
             slow_s += min(vessel.leg_s[at], _VOUCHED_S)
     return slow_s / 60 if legs else math.nan
-
-
-@inline
-def _top_speed_kn(vessel: Record, legs: int) -> float:
-    """Of the long window's fastest leg: a cruising speed, since a leg lasts 96 minutes or more."""
-    top_m_s = 0.0
-    for back in range(legs):
-        at = windows.point(vessel, LONG, back)
-        top_m_s = max(top_m_s, vessel.leg_m[at] / vessel.leg_s[at])
-    return top_m_s / KNOT_M_S if legs else math.nan

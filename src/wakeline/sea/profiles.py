@@ -13,7 +13,14 @@ PROFILES: dict[str, dict[str, float]] = {
         "min_arch_chord_24h": 1.1,
         "min_top_speed_24h_kn": 0.5,
     },
-    "trawl": {"min_speed_kn": 3, "max_speed_kn": 4.5, "min_shore_m": 500},
+    "line_haul": {
+        "min_speed_kn": 0.3,
+        "max_speed_kn": 5,
+        "min_shore_m": 5000,
+        "min_arch_chord_24h": 1.02,
+        "min_top_speed_24h_kn": 0.5,
+    },
+    "trawl": {"min_speed_kn": 3, "max_speed_kn": 4.5, "min_shore_m": 500, "max_mean_speed_kn": 6},
     # Shrimp are towed for at the speed of a pause between tows, but steadily.
     "slow_trawl": {
         "min_speed_kn": 1.5,
@@ -24,21 +31,33 @@ PROFILES: dict[str, dict[str, float]] = {
         "min_slow_motion_min": 25,
         "min_reach_m": 1200,
     },
-    "dredge": {"min_speed_kn": 0.3, "max_speed_kn": 4.5, "min_shore_m": 50, "min_reach_m": 20},
-    "pots": {"min_speed_kn": 0.3, "max_speed_kn": 5, "min_shore_m": 200, "min_reach_m": 100},
+    "dredge": {
+        "min_speed_kn": 0.3,
+        "max_speed_kn": 4.5,
+        "min_shore_m": 50,
+        "max_mean_speed_kn": 5.5,
+        "min_reach_m": 20,
+    },
+    "pots": {
+        "min_speed_kn": 0.3,
+        "max_speed_kn": 5,
+        "min_shore_m": 200,
+        "max_mean_speed_kn": 7.5,
+        "min_reach_m": 100,
+    },
     # Creels lie against the rocks, nearer than the coastline is mapped.
-    "creel": {"min_speed_kn": 0.2, "max_speed_kn": 2, "min_shore_m": 0, "min_reach_m": 100},
+    "creel": {"min_speed_kn": 0.1, "max_speed_kn": 2, "min_shore_m": 0, "min_reach_m": 100},
     "gillnet": {"min_speed_kn": 0.3, "max_speed_kn": 3, "min_shore_m": 200, "min_reach_m": 100},
     "purse_seine": {"max_speed_kn": 2.5, "min_shore_m": 500, "min_reach_m": 200},
-    # The rest are for unknown gear. Few fishing vessels cruise above 13 kn; most merchant ships do.
+    # The rest are for unknown gear. Few fishing vessels cruise above 14 kn; most merchant ships do.
     "working": {
         "min_speed_kn": 1,
         "max_speed_kn": 5,
         "min_shore_m": 1000,
         "min_slow_motion_min": 10,
         "min_reach_m": 300,
-        "min_arch_chord_max": 1.25,
-        "max_top_speed_24h_kn": 13,
+        "min_arch_chord_max": 1.2,
+        "max_top_speed_24h_kn": 14,
     },
     "zigzag": {
         "min_speed_kn": 1.5,
@@ -67,15 +86,14 @@ PROFILES: dict[str, dict[str, float]] = {
         "min_mean_speed_kn": 0.5,
         "min_reach_m": 300,
         "min_arch_chord_max": 1.5,
-        "min_mean_turn_deg": 10,
-        "max_top_speed_24h_kn": 8,
+        "max_top_speed_24h_kn": 14,
     },
     "ocean": {
         "max_speed_kn": 8.5,
         "min_shore_m": 100_000,
         "min_arch_chord_24h": 1.2,
         "min_top_speed_24h_kn": 1,
-        "max_top_speed_24h_kn": 12,
+        "max_top_speed_24h_kn": 14,
     },
     # These two hold against a vessel that says it is of another type.
     "long_zigzag": {
@@ -105,7 +123,7 @@ OTHER_TYPE = "other ship type"
 GEAR_PROFILES = {
     UNKNOWN: ("working", "zigzag", "circling", "creeping", "ocean", "long_tow"),
     OTHER_TYPE: ("long_zigzag", "long_tow"),
-    "longline": ("longline", "working"),
+    "longline": ("longline", "line_haul", "working"),
     "trawl": ("trawl", "slow_trawl"),
     "dredge": ("dredge",),
     "pots": ("pots",),

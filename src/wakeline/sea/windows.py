@@ -20,7 +20,7 @@ Vector = tuple[float, float, float]
 
 SHORT, MEDIUM, LONG = range(3)
 WINDOW_S = (30 * 60, 3 * 3600, 24 * 3600)
-LEGS = 15
+LEGS = 15  # one under a power of two, so it also masks a place in a ring
 POINTS = LEGS + 1
 
 JITTER_M = 15.0
@@ -39,7 +39,7 @@ FIELDS = [
 
 @inline
 def point(vessel: Record, window: int, back: int) -> int:
-    return window * POINTS + int(vessel.taken[window] - 1 - back) % POINTS
+    return window * POINTS + (int(vessel.taken[window] - 1 - back) & LEGS)
 
 
 @inline
