@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from wakeline.core.columns import MINUTE_US, TIME, Array, text_buffers, text_column, to_arrow
 from wakeline.core.topic import TURN, Parents, Topic
@@ -59,7 +60,7 @@ def event_rows(revisions: Array, vessels: pa.Array, zones: pa.Array) -> pa.Recor
     columns = {
         "event": text_column(keys, np.arange(0, len(keys) + 1, _KEY_LENGTH, dtype=np.int32)),
         "kind": _lookup(_KINDS, revisions["kind"]),
-        "status": _lookup(_STATUSES, revisions["live"]),
+        "status": _lookup(_STATUSES, revisions["live"].view(np.int8)),
         "vessel": vessel,
         "zone": zone,
         "geometry": boxes_geojson(*(revisions[s] for s in ("west", "south", "east", "north"))),
@@ -85,7 +86,8 @@ def event_rows(revisions: Array, vessels: pa.Array, zones: pa.Array) -> pa.Recor
 
 
 def _lookup(texts: pa.Array, numbers: Array) -> pa.Array:
-    return texts.take(to_arrow(numbers.astype(np.int32), pa.int32()))
+    """Null where the number is negative."""
+    return pc.call_function("array_take", [texts, pa.array(numbers, mask=numbers < 0)])
 
 
 @kernel

@@ -1,0 +1,69 @@
+"""Simulated traffic off Norway, for demonstrations, tests and benchmarks."""
+
+import math
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import chain
+
+import numpy as np
+
+from wakeline.core.columns import Array
+from wakeline.errors import InputError
+from wakeline.sea.simulate_coast import zones_geojson
+from wakeline.sea.simulate_fleet import Vessel, fleet
+from wakeline.sea.simulate_nmea import NmeaWriter
+from wakeline.sea.simulate_reports import Traffic
+from wakeline.sea.simulate_tables import DmaWriter, NoaaWriter
+
+__all__ = ["LAYOUTS", "Vessel", "simulate", "truth", "zones_geojson"]
+
+_WRITERS: dict[str, type[NmeaWriter | NoaaWriter | DmaWriter]] = {
+    "nmea": NmeaWriter,
+    "noaa": NoaaWriter,
+    "dma": DmaWriter,
+}
+LAYOUTS = tuple(_WRITERS)
+
+_MOST_VESSELS = 100_000
+_MOST_HOURS = 100_000
+_CHANCES_AT_ONCE = 50_000
+
+
+def simulate(
+    vessels: int, hours: float, seed: int, start: datetime, layout: str, shuffle: bool = False
+) -> Iterator[bytes]:
+    """Whole lines, a few megabytes at a time. The same arguments give the same bytes.
+
+    `start` is in UTC unless it names a zone. `shuffle` gives a table's rows in an order in which
+    neighbours are from anywhere in the period.
+    """
+    start = start if start.tzinfo else start.replace(tzinfo=UTC)
+    if layout not in _WRITERS:
+        raise InputError(f"There is no layout called {layout!r}; choose from {', '.join(LAYOUTS)}.")
+    if shuffle and layout == "nmea":
+        raise InputError("Only tables can be shuffled; choose the layout noaa or dma.")
+    if not 1 <= vessels <= _MOST_VESSELS:
+        raise InputError(f"Cannot simulate {vessels} vessels; give 1 to {_MOST_VESSELS:,}.")
+    if not 0 < hours <= _MOST_HOURS:
+        raise InputError(f"Cannot simulate {hours:g} hours; give over 0 and up to {_MOST_HOURS:,}.")
+    if not 2002 <= start.year <= 2090:  # so that every time has ten digits
+        raise InputError(f"Cannot simulate the year {start.year}; start between 2002 and 2090.")
+    traffic = Traffic(vessels, seed, int(start.timestamp()), math.ceil(hours * 3600))
+    writer = _WRITERS[layout](traffic)
+    chunks = map(writer.lines, _chances(traffic.chances, shuffle))
+    return filter(None, chain([writer.header], chunks))
+
+
+def truth(vessels: int, seed: int) -> dict[str, Vessel]:
+    """What each simulated vessel is and does, by the text in the `vessel` column."""
+    return {str(vessel.mmsi): vessel for vessel, _ in fleet(vessels, seed)}
+
+
+def _chances(count: int, shuffle: bool) -> Iterator[Array]:
+    """Each number below `count` once. A stride that shares no factor with it needs no memory."""
+    stride = round(count * (math.sqrt(5) - 1) / 2) if shuffle else 1
+    while math.gcd(stride, count) != 1:
+        stride += 1
+    for first in range(0, count, _CHANCES_AT_ONCE):
+        steps = np.arange(min(_CHANCES_AT_ONCE, count - first))
+        yield (first * stride % count + steps * stride) % count
