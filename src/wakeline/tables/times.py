@@ -80,6 +80,15 @@ def _midnight_us(year: int, month: int, day: int) -> int:
     return (days - 719_469) * DAY_US
 
 
+@kernel
+def civil_time_us(year: int, month: int, day: int, hour: int, minute: int, second: int) -> int:
+    """Microseconds since 1970, or NO_TIME if there is no such date or time of day."""
+    midnight = _midnight_us(year, month, day)
+    if midnight == NO_TIME or not (0 <= hour < 24 and 0 <= minute < 60 and 0 <= second < 60):
+        return NO_TIME
+    return midnight + hour * HOUR_US + minute * MINUTE_US + second * SECOND_US
+
+
 @inline
 def _date(data: Array, at: int, end: int, day_first: bool) -> tuple[int, int]:
     """The midnight of a date in three parts, and where it ends."""

@@ -1,0 +1,200 @@
+"""Finds the cells in lines of CSV or JSON. Every line is split on its own.
+
+The result is a row of edges per line: field f lies between, and without, edges f and f + 1.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from wakeline.core.columns import Array
+from wakeline.jit import inline, kernel
+from wakeline.tables.header import Header
+from wakeline.tables.words import byte_at, extend_key, key_of, look_up, lookup_table
+
+ROW, TOO_FEW, TOO_MANY, OPEN_QUOTE, NOT_JSON = range(5)
+REASONS = {
+    TOO_FEW: "fewer fields than the header",
+    TOO_MANY: "more fields than the header",
+    OPEN_QUOTE: "unclosed quote",
+    NOT_JSON: "not one JSON object",
+}
+DOUBTFUL = 8
+"""Added to the verdict on a line that may be a comment or a header: it has no number."""
+
+_SPACE, _QUOTE, _HASH, _COMMA, _SLASH, _ZERO, _COLON, _BACKSLASH = b' "#,/0:\\'
+_OPEN_LIST, _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b"[]{}"
+
+
+class Splitter:
+    """Splits lines as `header` says. `places` are the indexes of the names that are wanted."""
+
+    def __init__(self, header: Header, places: Sequence[int]) -> None:
+        self._separator = ord(header.separator or "\0")
+        if header.separator:
+            self.fields = {place: place for place in places}
+            self._width = len(header.names)
+        else:
+            self.fields = {place: 2 * index for index, place in enumerate(sorted(set(places)))}
+            self._width = 2 * len(self.fields)
+            self._keys = lookup_table({key_of(header.names[p]): f for p, f in self.fields.items()})
+        self.empty_field = self._width
+        """A field with nothing in it on any line."""
+
+    def split(self, data: Array, offsets: Array) -> tuple[Array, Array]:
+        """The edges of each line, and the verdict on it."""
+        lines, stride = len(offsets) - 1, self._width + 2
+        # A line with too many separators spills into the rows after it, which are written later.
+        edges = np.empty(lines * stride + np.diff(offsets).max(initial=0), np.int32)
+        verdicts = np.empty(lines, np.uint8)
+        if self._separator:
+            _split_csv(data, offsets, self._separator, self._width, edges, verdicts)
+        else:
+            _split_json(data, offsets, self._keys, stride, edges, verdicts)
+        return edges[: lines * stride].reshape(lines, stride), verdicts
+
+
+@inline
+def _after_bom(data: Array, at: int, end: int) -> int:
+    if end - at < 3:
+        return at
+    first = byte_at(data, at) << 16 | byte_at(data, at + 1) << 8 | byte_at(data, at + 2)
+    return at + 3 if first == 0xEFBBBF else at
+
+
+@inline
+def _after_blanks(data: Array, at: int, end: int, separator: int) -> int:
+    while at < end:
+        byte = byte_at(data, at)
+        if (byte > _SPACE) | (byte == separator):
+            break
+        at += 1
+    return at
+
+
+@inline
+def _is_doubtful(data: Array, start: int, end: int) -> bool:
+    in_word = False
+    for at in range(start, end):
+        byte = byte_at(data, at)
+        if (at == start) & ((byte == _HASH) | (byte == _SLASH)):
+            return True
+        if np.uint64(byte - _ZERO) > 9:
+            in_word = byte > 64
+        elif not in_word:
+            return False
+    return True
+
+
+@kernel
+def _split_csv(
+    data: Array, offsets: Array, separator: int, width: int, edges: Array, verdicts: Array
+) -> None:
+    for line in range(len(verdicts)):
+        end = byte_at(offsets, line + 1)
+        start = _after_bom(data, byte_at(offsets, line), end)
+        while end > start and byte_at(data, end - 1) in (10, 13):
+            end -= 1
+        first = line * (width + 2)
+        edges[first] = start - 1
+        last, quoted = first + 1, False
+        for at in range(start, end):  # no branches, since nothing predicts where separators are
+            byte = byte_at(data, at)
+            edges[np.uint64(last)] = at
+            last += byte == separator
+            quoted |= byte == _QUOTE
+        edges[last] = end
+        if quoted:
+            last = _split_quoted(data, start, end, separator, edges, first)
+
+        verdict = OPEN_QUOTE if last < 0 else TOO_FEW if last < first + width else ROW
+        if last > first + width:
+            for at in range(edges[first + width], end):
+                byte = byte_at(data, at)
+                if (byte > _QUOTE) & (byte != separator):
+                    verdict = TOO_MANY
+        edges[first + width + 1] = 0
+        verdicts[line] = verdict + DOUBTFUL * _is_doubtful(data, start, end)
+
+
+@kernel
+def _split_quoted(data: Array, at: int, end: int, separator: int, edges: Array, last: int) -> int:
+    """Writes the edges after `last` and returns the final one's index, or -1 for an open quote.
+
+    Quotes count only around a whole field. Anywhere else they are text.
+    """
+    while at <= end:
+        at = _after_blanks(data, at, end, separator)
+        if at < end and byte_at(data, at) == _QUOTE:
+            after, inside = at + 1, True
+            while after < end and (inside or byte_at(data, after) == _QUOTE):
+                inside ^= byte_at(data, after) == _QUOTE
+                after += 1
+            if inside:
+                return -1
+            after = _after_blanks(data, after, end, separator)
+            if after == end or byte_at(data, after) == separator:
+                at = after
+        while at < end and byte_at(data, at) != separator:
+            at += 1
+        last += 1
+        edges[np.uint64(last)] = at
+        at += 1
+    return last
+
+
+@inline
+def _after_value(data: Array, at: int, end: int) -> int:
+    """Where the comma or brace that ends a JSON value is; `end` if there is none."""
+    depth = 0
+    while at < end:
+        byte = byte_at(data, at)
+        if np.uint64(byte - _COMMA - 1) > 13:  # not part of a number
+            if byte == _QUOTE:
+                at += 1
+                while at < end and byte_at(data, at) != _QUOTE:
+                    at += 2 if byte_at(data, at) == _BACKSLASH else 1
+            elif (depth == 0) & ((byte == _COMMA) | (byte == _CLOSE_OBJECT)):
+                return at
+            else:
+                depth += (byte | 32 == _OPEN_OBJECT) - (byte | 32 == _CLOSE_OBJECT)  # or list
+        at += 1
+    return end
+
+
+@kernel
+def _split_json(
+    data: Array, offsets: Array, keys: Array, stride: int, edges: Array, verdicts: Array
+) -> None:
+    for line in range(len(verdicts)):
+        first, end = line * stride, byte_at(offsets, line + 1)
+        for edge in range(first, first + stride):
+            edges[np.uint64(edge)] = 0
+        verdicts[line] = NOT_JSON
+        at = _after_blanks(data, _after_bom(data, byte_at(offsets, line), end), end, -1)
+        if at < end and byte_at(data, at) == _OPEN_LIST:  # an array with one object per line
+            at = _after_blanks(data, at + 1, end, -1)
+        if at == end or byte_at(data, at) != _OPEN_OBJECT:
+            continue
+        while at < end and byte_at(data, at) != _CLOSE_OBJECT:
+            at = _after_blanks(data, at + 1, end, -1)
+            if at == end or byte_at(data, at) != _QUOTE:
+                break
+            key, at = 0, at + 1
+            while at < end and byte_at(data, at) != _QUOTE:
+                key, at = extend_key(key, byte_at(data, at)), at + 1
+            colon = _after_blanks(data, at + 1, end, -1)
+            if colon >= end or byte_at(data, colon) != _COLON:
+                at = end
+                break
+            at = _after_value(data, colon + 1, end)
+            field = look_up(keys, key)
+            if field < stride:
+                edges[np.uint64(first + int(field))] = colon
+                edges[np.uint64(first + int(field) + 1)] = at
+        if at < end and byte_at(data, at) == _CLOSE_OBJECT:
+            at = _after_blanks(data, at + 1, end, -1)
+            if at < end and byte_at(data, at) in (_COMMA, _CLOSE_LIST):
+                at = _after_blanks(data, at + 1, end, -1)
+            if at == end:
+                verdicts[line] = ROW
