@@ -42,10 +42,15 @@ def read_zones(files: Sequence[tuple[str, bytes]]) -> tuple[dict[str, list[Polyg
     notes: list[str] = []
     numbers = count(1)
     for file_name, content in files:
+        collecting = gc.isenabled()
+        gc.disable()  # or a third of the time goes on looking for cycles among the positions
         try:
             found, remarks = _read_file(content, numbers)
         except _Unusable as error:
             raise InputError(f"The zone file {file_name} {error}") from None
+        finally:
+            if collecting:
+                gc.enable()
         for name, polygon in found:
             zones.setdefault(name, []).append(polygon)
         notes += [f"{what} in {file_name}: {_listed(names)}." for what, names in remarks.items()]
@@ -77,8 +82,6 @@ def _read_file(
 
 
 def _parsed(content: bytes) -> Any:
-    collecting = gc.isenabled()
-    gc.disable()  # or half the time goes on looking for cycles among the positions
     try:
         return json.loads(content)
     except RecursionError:
@@ -87,9 +90,6 @@ def _parsed(content: bytes) -> Any:
         raise _Unusable("is not UTF-8 text; export it as GeoJSON in UTF-8.") from None
     except ValueError as error:
         raise _Unusable(f"is not JSON ({error}); export it as GeoJSON.") from None
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def _members(item: Any, collection: str, key: str, depth: int = 0) -> Iterator[dict[str, Any]]:

@@ -20,6 +20,7 @@ _NO_EDGE = -1
 _DEPTH = 10
 _STEPS = 4**_DEPTH  # the smallest cells, 38 m high, around the equator
 _STEP_DEG = 360 / _STEPS
+_BORDER_DEPTH = 6  # so that a point 15 km from every border meets no edge at all
 _FEW_EDGES = 8
 _MARGIN_DEG = 1e-9  # far more than rounding can move a point across a cell's side
 
@@ -80,7 +81,8 @@ def build_index(edges: Array, zone_of_edge: Array) -> ZoneIndex:
     children, sizes, kept, cell_count = [], [], [], 1
     for depth in range(_DEPTH + 1):
         edges_before = np.concatenate([[0], np.cumsum(entries["edge"] != _NO_EDGE)])
-        split = edges_before[cells["end"]] - edges_before[cells["first"]] > _FEW_EDGES
+        edge_count = edges_before[cells["end"]] - edges_before[cells["first"]]
+        split = edge_count > (0 if depth < _BORDER_DEPTH else _FEW_EDGES)
         split &= depth < _DEPTH and len(entries) <= most_entries
         size = cells["end"] - cells["first"]
         children.append(np.where(split, cell_count + 16 * (np.cumsum(split) - 1), 0))

@@ -25,7 +25,11 @@ def valid_polygons(rings: Sequence[Array], note: Callable[[str], None]) -> list[
     polygon = shapely.Polygon(shell, holes)
     if polygon.is_valid:
         return [polygon]
-    repaired = shapely.make_valid(polygon, method="structure", keep_collapsed=False)
+    # Often the only fault is that rounding has collapsed a hole, which is far quicker to mend.
+    inner = shapely.get_rings(polygon)[1:]
+    repaired = shapely.Polygon(shell, list(inner[shapely.area(shapely.convex_hull(inner)) > 0]))
+    if not repaired.is_valid:
+        repaired = shapely.make_valid(polygon, method="structure", keep_collapsed=False)
     if repaired.is_empty:
         note("Skipped a polygon with no area")
         return []
