@@ -185,6 +185,6 @@ def _slow_motion_min(vessel: Record, window: int, legs: int) -> float:
     slow_s = 0.0
     for back in range(legs):
         at = windows.point(vessel, window, back)
-        if _SLOW_KN[0] <= vessel.speed_kn[at] <= _SLOW_KN[1]:
+        if vessel.leg_m[at] > 0 and _SLOW_KN[0] <= vessel.speed_kn[at] <= _SLOW_KN[1]:
             slow_s += min(vessel.leg_s[at], _VOUCHED_S)
     return slow_s / 60 if legs else math.nan
