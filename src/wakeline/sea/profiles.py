@@ -65,7 +65,7 @@ PROFILES: dict[str, dict[str, float]] = {
         "min_speed_kn": 1.5,
         "max_speed_kn": 5,
         "min_shore_m": 1000,
-        "min_slow_motion_min": 25,
+        "min_slow_motion_min": 20,
         "min_mean_speed_kn": 1.5,
         "min_reach_m": 300,
         "min_arch_chord": 1.1,
@@ -101,12 +101,12 @@ PROFILES: dict[str, dict[str, float]] = {
         "min_top_speed_24h_kn": 1,
         "max_top_speed_24h_kn": 14,
     },
-    # These two hold against a vessel that says it is of another type.
+    # Evidence enough even against a vessel that says it is of another type.
     "long_zigzag": {
         "min_speed_kn": 1.5,
         "max_speed_kn": 5,
         "min_shore_m": 3000,
-        "min_slow_motion_min": 25,
+        "min_slow_motion_min": 20,
         "min_slow_motion_3h_min": 60,
         "min_mean_speed_kn": 1.5,
         "min_reach_m": 300,
