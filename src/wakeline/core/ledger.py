@@ -12,7 +12,7 @@ from wakeline.core.columns import Array, text_buffers
 BLOCK_ROWS = 32_768
 """Leaf n of a shard covers the sequences from n * BLOCK_ROWS."""
 
-_IMPLIED = ("shard", "sequence")  # by a leaf's place in the ledger
+IMPLIED_COLUMNS = ("shard", "sequence")  # by a leaf's place in the ledger
 
 
 def block_hash(rows: pa.Table | pa.RecordBatch) -> bytes:
@@ -25,7 +25,7 @@ def block_hash(rows: pa.Table | pa.RecordBatch) -> bytes:
     digest = hashlib.sha256(b"\x00%d\n" % len(rows))
     for name in sorted(rows.schema.names):
         column = rows[name]
-        if name in _IMPLIED or column.null_count == len(column):
+        if name in IMPLIED_COLUMNS or column.null_count == len(column):
             continue
         if isinstance(column, pa.ChunkedArray):
             column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

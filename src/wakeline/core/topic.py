@@ -22,7 +22,7 @@ STAMP = (
 
 @dataclass(frozen=True)
 class Parents:
-    """Which rows of `topic`, in the same shard, explain a row.
+    """Which rows of `topic` explain a row.
 
     They are the sequences from column `first` to column `last` that share the row's `by` value.
     Without `last`, column `first` holds one sequence or a list of them.
@@ -31,6 +31,8 @@ class Parents:
     topic: str
     first: str
     last: str | None = None
+    shard: str = "shard"
+    """The column that names their shard."""
 
 
 @dataclass(frozen=True)
@@ -89,8 +91,8 @@ def markers_topic(pipeline: str) -> Topic:
 
 
 def raw_topic(pipeline: str) -> Topic:
-    """Every line as it came, with its line ending. `source` is a row of the `sources` table."""
-    columns = [("source", pa.int32()), ("line", pa.int64()), ("text", pa.binary())]
+    """Every line as it came, with its line ending. Each source has the shard of its own id."""
+    columns = [("line", pa.int64()), ("text", pa.binary())]
     return Topic(f"{pipeline}.raw", pa.schema(columns))
 
 
@@ -102,6 +104,7 @@ REJECTS = Topic(
             ("line", pa.int64()),
             ("reason", pa.string()),
             ("text", pa.string()),
+            TURN,
         ]
     ),
 )

@@ -27,6 +27,7 @@ MESSAGES = Topic(
             ("heading_deg", pa.int16()),
             ("nav_status", pa.int8()),
             ("rot_deg_min", pa.float32()),
+            ("rot_code", pa.int8()),  # as sent: 127 and -127 give a direction but no rate
             ("second", pa.int8()),
             ("maneuver", pa.int8()),
             ("position_accurate", pa.bool_()),
@@ -61,11 +62,12 @@ MESSAGES = Topic(
             ("own_report", pa.bool_()),
             ("time_from_arrival", pa.bool_()),
             TURN,
+            ("source", pa.int32()),
             PARENT_LINES,
         ]
     ),
     by="vessel",
-    parents=(Parents(RAW.name, "parents"),),
+    parents=(Parents(RAW.name, "parents", shard="source"),),
 )
 
 POSITIONS = Topic(

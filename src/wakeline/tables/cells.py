@@ -9,6 +9,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,36 +18,24 @@ import pyarrow.compute as pc
 
 from wakeline.core.columns import Array, text_buffers, text_column
 from wakeline.jit import inline, kernel
-from wakeline.tables.words import byte_at, look_up, lookup_table
+from wakeline.tables.blocks import BLOCK, copy_span, item, padded
+from wakeline.tables.words import look_up, word_table
 
-NULL_WORDS = [
-    r"null",
-    r"NULL",
-    r"Null",
-    r"None",
-    r"nan",
-    r"NaN",
-    r"NA",
-    r"N/A",
-    r"n/a",
-    r"#N/A",
-    r"\N",
-    r"NaT",
-    r"<NA>",
-    r"Unknown",
-    r"Undefined",
-]
+NULL_WORDS = (
+    *("null", "NULL", "Null", "None", "nan", "NaN", "NaT", "NA", "N/A", "n/a", "#N/A", "<NA>"),
+    *("\\N", "Unknown", "Undefined"),
+)
 """In text only these exact spellings are null, so that a name such as NAN stays."""
 
-_SPACE, _QUOTE, _APOSTROPHE = b" \"'"
-_NULLS = lookup_table({int.from_bytes(word.encode()[-8:]): len(word) for word in NULL_WORDS})
-_ODD_BYTES = np.array([not 32 <= byte < 127 or byte in b'"\\' for byte in range(256)])
+_SPACE, _QUOTE, _APOSTROPHE, _BACKSLASH = b" \"'\\"
+_LONGEST_NULL = max(map(len, NULL_WORDS))
 _GUARDED = re.compile(r"""^'(?=[=+\-@\t\r])|^="(.*)"$""")  # kept from a spreadsheet's formulas
 
 
 @dataclass(frozen=True)
 class Cells:
     data: Array
+    """Padded."""
     edges: Array
     """Field f of a row lies between, and without, edges[row, f] and edges[row, f + 1]."""
     is_json: bool = False
@@ -55,7 +44,7 @@ class Cells:
     def of(cls, text: pa.Array) -> "Cells":
         """A text column as field 0."""
         data, offsets = text_buffers(text)
-        return cls(data, np.column_stack([offsets[:-1] - 1, offsets[1:]]))
+        return cls(padded(data), np.column_stack([offsets[:-1] - 1, offsets[1:]]))
 
     def __len__(self) -> int:
         return len(self.edges)
@@ -65,12 +54,11 @@ class Cells:
 
     def text(self, field: int) -> pa.Array:
         """Valid UTF-8 without quotes, escapes and padding; null if empty or a null word."""
-        size = _text_size(self.edges, field)
-        data, offsets = np.empty(size, np.uint8), np.zeros(len(self) + 1, np.int32)
-        odd = np.empty(len(self), np.bool_)
-        any_odd = _copy_text(self.data, self.edges, field, _NULLS, data, offsets, odd)
+        data = np.empty(_text_size(self.edges, field) + BLOCK, np.uint8)
+        offsets, odd = np.zeros(len(self) + 1, np.int32), np.zeros(len(self), np.bool_)
+        _copy_text(self.data, self.edges, field, _null_words(), data, offsets, odd)
         text = text_column(data, offsets)
-        return mend(text.view(pa.binary()), odd, self._decode) if any_odd else text
+        return mend(text.view(pa.binary()), odd, self._decode) if odd.any() else text
 
     def _decode(self, cell: bytes) -> str | None:
         text = cell.decode(errors="replace")
@@ -92,21 +80,28 @@ def mend(text: pa.Array, odd: Array, respell: Callable[[Any], str | None]) -> pa
 
 @inline
 def _trim(data: Array, start: int, end: int) -> tuple[int, int]:
-    while start < end and byte_at(data, start) <= _SPACE:
+    while start < end and item(data, start) <= _SPACE:
         start += 1
-    while start < end and byte_at(data, end - 1) <= _SPACE:
+    while start < end and item(data, end - 1) <= _SPACE:
         end -= 1
+    return start, end
+
+
+@kernel
+def _unwrap(data: Array, start: int, end: int) -> tuple[int, int]:
+    start, end = _trim(data, start, end)
+    if start < end - 1 and (item(data, start) == _QUOTE) & (item(data, end - 1) == _QUOTE):
+        return _trim(data, start + 1, end - 1)
     return start, end
 
 
 @inline
 def cell_span(data: Array, edges: Array, row: int, field: int) -> tuple[int, int]:
     """A cell without its padding and quotes. It is empty unless start < end."""
-    start, end = byte_at(edges[row], field) + 1, byte_at(edges[row], field + 1)
-    if start < end and min(byte_at(data, start), byte_at(data, end - 1)) <= _QUOTE:
-        start, end = _trim(data, start, end)
-        if start < end - 1 and (byte_at(data, start) == _QUOTE) & (data[end - 1] == _QUOTE):
-            start, end = _trim(data, start + 1, end - 1)
+    start = edges[np.uint64(row), np.uint64(field)] + 1
+    end = edges[np.uint64(row), np.uint64(field + 1)] + 0  # as wide as `start`
+    if (start < end) & (min(item(data, start), item(data, max(start, end - 1))) <= _QUOTE):
+        return _unwrap(data, start, end)
     return start, end
 
 
@@ -118,24 +113,34 @@ def _text_size(edges: Array, field: int) -> int:
     return size
 
 
+@cache
+def _null_words() -> Array:
+    return word_table(dict.fromkeys(NULL_WORDS, 0))
+
+
+@inline
+def _is_odd(text: Array, start: int, end: int) -> bool:
+    odd = False
+    for at in range(start, end):
+        byte = text[np.uint64(at)]
+        odd |= (byte < _SPACE) | (byte > 126) | (byte == _QUOTE) | (byte == _BACKSLASH)
+    return odd
+
+
 @kernel
 def _copy_text(
     data: Array, edges: Array, field: int, nulls: Array, text: Array, offsets: Array, odd: Array
-) -> bool:
-    size, any_odd = 0, False
+) -> None:
+    size = 0
     for row in range(len(edges)):
         start, end = cell_span(data, edges, row, field)
-        tail, is_odd = 0, False
-        for at in range(start, end):
-            byte = byte_at(data, at)
-            text[np.uint64(size + at - start)] = byte
-            tail = tail << 8 | byte
-            is_odd |= _ODD_BYTES[np.uint64(byte)]
-        if start < end and look_up(nulls, tail) != end - start:
-            is_odd |= byte_at(data, start) == _APOSTROPHE
+        if start < end and (end - start > _LONGEST_NULL or look_up(nulls, data, start, end)):
+            copy_span(data, start, end, text, size)
+            odd[row] = item(data, start) == _APOSTROPHE
             size += end - start
-        else:
-            is_odd = False
-        offsets[row + 1], odd[row] = size, is_odd
-        any_odd |= is_odd
-    return any_odd
+        offsets[row + 1] = size
+    for first in range(0, len(edges), 64):  # many rows at once, since few are odd
+        last = min(first + 64, len(edges))
+        if _is_odd(text, item(offsets, first), item(offsets, last)):
+            for row in range(first, last):
+                odd[row] |= _is_odd(text, item(offsets, row), item(offsets, row + 1))

@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 from wakeline.core.columns import NO_TIME, SECOND_US, Array
 from wakeline.errors import InputError
 from wakeline.jit import kernel
+from wakeline.tables.blocks import borrowed, item
 from wakeline.tables.cells import Cells, cell_span
 from wakeline.tables.numbers import UNREADABLE, respelled_numbers
 from wakeline.tables.times import DAY_US, parse_time
-from wakeline.tables.words import byte_at
 
 AMBIGUOUS = 3
 
@@ -123,6 +123,7 @@ def _times(cells: Cells, field: int, day_first: bool) -> tuple[Array, Array]:
 def _parse_times(
     data: Array, edges: Array, field: int, day_first: bool, times_us: Array, flags: Array
 ) -> None:
+    data = borrowed(data)
     for row in range(len(edges)):
         start, end = cell_span(data, edges, row, field)
         time_us, flag = NO_TIME, 0
@@ -130,6 +131,6 @@ def _parse_times(
             time_us, zoned = parse_time(data, start, end, day_first)
             flag = _FAILED if time_us == NO_TIME else _ZONED * zoned
             for at in range(start + 1, min(start + 3, end - 1)):
-                if byte_at(data, at) in (32, 45, 47) and 48 <= byte_at(data, at + 1) <= 57:
+                if item(data, at) in (32, 45, 47) and 48 <= item(data, at + 1) <= 57:
                     flag |= _LOOSE
         times_us[row], flags[row] = time_us, flag

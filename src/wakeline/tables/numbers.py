@@ -8,18 +8,20 @@ import pyarrow.compute as pc
 
 from wakeline.core.columns import Array, to_arrow
 from wakeline.jit import inline, kernel
+from wakeline.tables.blocks import borrowed, first_bytes, item, read_digits
 from wakeline.tables.cells import NULL_WORDS, Cells, cell_span
-from wakeline.tables.header import Column
-from wakeline.tables.words import byte_at, key_of, look_up, lookup_table, word_key
+from wakeline.tables.header import Column, fold
+from wakeline.tables.words import look_up, word_table
 
 UNREADABLE, OUT_OF_RANGE = 1, 2
 
-_COMMA, _MINUS, _DOT, _ZERO = b",-.0"
-_NULL_WORDS = (*NULL_WORDS, "-", "nil", "not available", "missing", "unknown value")
+_COMMA, _MINUS, _DOT = b",-."
+_NULL_WORDS = (*NULL_WORDS, "-", "nil", "not available", "missing", "Unknown value")
 _POWERS = 10.0 ** np.arange(19)
 _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _GROUPED = r"^[+-]?[1-9]\d{{0,2}}({mark}\d{{3}}){{{least},}}({decimal}\d*)?$"
 _SURVEYED_ROWS = 1000
+_TILE_ROWS = 128  # few enough to stay in the cache while each column is read
 
 
 class NumberColumns:
@@ -29,13 +31,12 @@ class NumberColumns:
         self.columns = columns
         self._factors: Mapping[str, float] = {}
         self._unknown = [np.array(column.unknown, np.float64) for column in columns]
-        self._rules = np.zeros((len(columns), 3), np.int64)
-        self._words = np.repeat([lookup_table({})], len(columns), axis=0)
-        nulls = dict.fromkeys(map(key_of, _NULL_WORDS), np.nan)
-        for index, column in enumerate(columns):
-            self._rules[index] = 0, len(column.prefix), key_of(column.prefix)
-            words = {key_of(word): value for word, value in column.words.items()}
-            self._words[index] = lookup_table(nulls | words)
+        prefixes = [column.prefix.encode() for column in columns]
+        rules = [(0, len(prefix), int.from_bytes(prefix, "little")) for prefix in prefixes]
+        self._rules = np.array(rules, np.int64).reshape(-1, 3)  # field, prefix length, prefix
+        self._words = [dict.fromkeys(_NULL_WORDS, np.nan) | dict(c.words) for c in columns]
+        room = max(map(len, self._words), default=0)
+        self._tables = np.array([word_table(words, room) for words in self._words or [{}]])
         self._thousands = ""
 
     def bind(self, fields: Mapping[str, int], factors: Mapping[str, float]) -> None:
@@ -59,17 +60,29 @@ class NumberColumns:
         marks = (
             (_DOT, _COMMA) if not self._thousands else (_DOT + _COMMA - ord(self._thousands),) * 2
         )
-        _parse(cells.data, cells.edges, self._rules, self._words, *marks, values, any_odd)
+        _parse(cells.data, cells.edges, self._rules, self._tables, *marks, values, any_odd)
         results = {}
         for index, column in enumerate(self.columns):
             numbers = values[index]
             if any_odd[index]:
                 odd = np.isinf(numbers)
                 text = cells.take(odd).text(int(self._rules[index, 0]))
-                numbers[odd] = respelled_numbers(text, self._thousands)
+                numbers[odd] = self._respelled(text, self._words[index], column.prefix)
             factor = self._factors[column.name]
             results[column.name] = self._typed(column, numbers, factor, self._unknown[index])
         return results
+
+    def _respelled(self, text: pa.Array, words: Mapping[str, float], prefix: str) -> Array:
+        numbers = respelled_numbers(text, self._thousands).copy()
+        if (left := np.isinf(numbers)).any():
+            folded = {fold(word): value for word, value in words.items()}
+            distinct = text.filter(left).dictionary_encode()
+            values = []
+            for word in map(fold, distinct.dictionary.to_pylist()):
+                digits = word.removeprefix(fold(prefix)) if prefix else ""
+                values.append(float(digits) if digits.isdecimal() else folded.get(word, np.inf))
+            numbers[left] = np.array(values)[distinct.indices]
+        return numbers
 
     @staticmethod
     def _typed(
@@ -108,20 +121,16 @@ def respelled_numbers(text: pa.Array, thousands: str = "") -> Array:
 @inline
 def _plain_number(data: Array, start: int, end: int, mark: int, other_mark: int) -> float:
     """A decimal whose digits fit a float, so that one division rounds it correctly; or infinity."""
-    negative = byte_at(data, start) == _MINUS
+    negative = item(data, start) == _MINUS
     start += negative
-    digits, point = 0, -1
-    for at in range(start, end):
-        byte = byte_at(data, at)
-        if np.uint64(byte - _ZERO) <= 9:
-            digits = digits * 10 + byte - _ZERO
-        elif (point < 0) & ((byte == mark) | (byte == other_mark)):
-            point = at
-        else:
-            return np.inf
-    if (end - start > 18) | (end - start <= (point >= 0)) | (digits > 2**53):
+    digits, point = read_digits(data, start, end, 0)
+    stop, decimals = point, 0
+    if (point < end) & ((item(data, point) == mark) | (item(data, point) == other_mark)):
+        digits, stop = read_digits(data, point + 1, end, digits)
+        decimals = stop - point - 1
+    if (stop < end) | (np.uint64(point - start + decimals - 1) >= 18) | (digits > 2**53):
         return np.inf
-    value = digits / _POWERS[np.uint64(end - 1 - point if point >= 0 else 0)]
+    value = digits / _POWERS[np.uint64(decimals)]
     return -value if negative else value  # type: ignore[no-any-return]
 
 
@@ -136,20 +145,23 @@ def _parse(
     values: Array,
     any_odd: Array,
 ) -> None:
-    for row in range(len(edges)):
+    data, edges, words = borrowed(data), borrowed(edges), borrowed(words)
+    for tile in range(0, len(edges), _TILE_ROWS):
         for column in range(len(rules)):
-            start, end = cell_span(data, edges, row, rules[column, 0])
-            value, after = np.nan, start + rules[column, 1]
-            if start < end:
-                if (start < after) & (after < end) and word_key(data, start, after) == rules[
-                    column, 2
-                ]:
-                    start = after
-                value = _plain_number(data, start, end, mark, other_mark)
-                if value == np.inf:
-                    value = look_up(words[column], word_key(data, start, end))
-                    any_odd[column] |= value == np.inf
-            values[column, row] = value
+            field, skip, prefix = rules[column, 0], rules[column, 1], rules[column, 2]
+            table, numbers, odd = words[column], borrowed(values)[column], False
+            for row in range(tile, min(tile + _TILE_ROWS, len(edges))):
+                start, end = cell_span(data, edges, row, field)
+                value = np.nan
+                if start < end:
+                    if 0 < skip < end - start and first_bytes(data, start, start + skip) == prefix:
+                        start += skip
+                    value = _plain_number(data, start, end, mark, other_mark)
+                    if value == np.inf:
+                        value = look_up(table, data, start, end)
+                        odd |= value == np.inf
+                numbers[np.uint64(row)] = value
+            any_odd[column] |= odd
 
 
 @kernel

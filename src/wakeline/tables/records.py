@@ -10,6 +10,7 @@ import pyarrow as pa
 from wakeline.core.columns import Array
 from wakeline.core.decoder import Reject
 from wakeline.core.lines import Lines
+from wakeline.tables.blocks import padded
 from wakeline.tables.cells import Cells
 from wakeline.tables.header import SEPARATORS, Column, Header, csv_header
 from wakeline.tables.split import DOUBTFUL, OPEN_QUOTE, REASONS, ROW, Splitter
@@ -79,6 +80,7 @@ class RecordFinder:
     def _find(self, lines: Lines, final: bool) -> Records:
         header, splitter = self.header, self.splitter
         data, offsets = lines.buffers
+        data, offsets = padded(data[offsets[0] : offsets[-1]]), offsets - offsets[0]
         edges, verdicts = splitter.split(data, offsets)
         counts = np.ones(len(lines), np.int32)  # of the lines in the record that each line starts
         done = ignored = min(max(header.line + 1 - lines.first, 0), len(lines))
@@ -100,7 +102,9 @@ class RecordFinder:
                 ignored += 1
             elif verdict == ROW:
                 counts[index] = 1
-            elif verdict == OPEN_QUOTE and (count := self._join(lines, index, edges, verdicts)):
+            elif verdict == OPEN_QUOTE and (
+                count := self._join(data, offsets, index, edges, verdicts)
+            ):
                 if count > 0:
                     done = index + count
                     counts[index:done], counts[index] = 0, count
@@ -126,17 +130,16 @@ class RecordFinder:
         header = csv_header(text.decode(errors="replace"), number, self._columns, separators)
         return None if header.lacks(self._columns) else header
 
-    def _join(self, lines: Lines, index: int, edges: Array, verdicts: Array) -> int:
+    def _join(self, data: Array, offsets: Array, index: int, edges: Array, verdicts: Array) -> int:
         """How many lines make a record with the open quote at `index`: 0 if none do, -1 if more
         must be read. A line that is a record by itself is never joined, so a stray quote costs
         only its own line."""
-        data, offsets = lines.buffers
         for last in range(index + 1, index + _MAX_RECORD_LINES):
-            if last == len(lines):
+            if last == len(verdicts):
                 return -1
             if verdicts[last] & ~DOUBTFUL == ROW:
                 break
-            span = np.frombuffer(offsets[[index, last + 1]].tobytes(), np.int32)
+            span = offsets[[index, last + 1]]
             (joined,), (verdict,) = self.splitter.split(data, span)
             if verdict & ~DOUBTFUL == ROW:
                 edges[index] = joined

@@ -114,7 +114,7 @@ def as_json(column: pa.Array) -> pa.Array:
         text = concat('"', text, '"')
     if _has_parts(kind):
         text = pc.if_else(column.is_valid(), text, None)
-    return text.fill_null("null")
+    return pc.fill_null(text, "null")
 
 
 def json_objects(names: Sequence[str], columns: Sequence[pa.Array]) -> pa.Array | str:

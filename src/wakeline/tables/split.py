@@ -9,8 +9,9 @@ import numpy as np
 
 from wakeline.core.columns import Array
 from wakeline.jit import inline, kernel
-from wakeline.tables.header import Header
-from wakeline.tables.words import byte_at, extend_key, key_of, look_up, lookup_table
+from wakeline.tables.blocks import BLOCK, borrowed, first_bytes, item, lowest_bit, matches
+from wakeline.tables.header import Header, fold
+from wakeline.tables.words import look_up, word_table
 
 ROW, TOO_FEW, TOO_MANY, OPEN_QUOTE, NOT_JSON = range(5)
 REASONS = {
@@ -24,6 +25,7 @@ DOUBTFUL = 8
 
 _SPACE, _QUOTE, _HASH, _COMMA, _SLASH, _ZERO, _COLON, _BACKSLASH = b' "#,/0:\\'
 _OPEN_LIST, _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b"[]{}"
+_BOM = 0xBFBBEF
 
 
 class Splitter:
@@ -37,12 +39,14 @@ class Splitter:
         else:
             self.fields = {place: 2 * index for index, place in enumerate(sorted(set(places)))}
             self._width = 2 * len(self.fields)
-            self._keys = lookup_table({key_of(header.names[p]): f for p, f in self.fields.items()})
+            by_name = {fold(header.names[place]): field for place, field in self.fields.items()}
+            keys = {name: by_name[fold(name)] for name in header.names if fold(name) in by_name}
+            self._keys = word_table(keys)
         self.empty_field = self._width
         """A field with nothing in it on any line."""
 
     def split(self, data: Array, offsets: Array) -> tuple[Array, Array]:
-        """The edges of each line, and the verdict on it."""
+        """The edges of each line of padded `data`, and the verdict on it."""
         lines, stride = len(offsets) - 1, self._width + 2
         # A line with too many separators spills into the rows after it, which are written later.
         edges = np.empty(lines * stride + np.diff(offsets).max(initial=0), np.int32)
@@ -56,16 +60,13 @@ class Splitter:
 
 @inline
 def _after_bom(data: Array, at: int, end: int) -> int:
-    if end - at < 3:
-        return at
-    first = byte_at(data, at) << 16 | byte_at(data, at + 1) << 8 | byte_at(data, at + 2)
-    return at + 3 if first == 0xEFBBBF else at
+    return at + 3 if end - at >= 3 and first_bytes(data, at, at + 3) == _BOM else at
 
 
 @inline
 def _after_blanks(data: Array, at: int, end: int, separator: int) -> int:
     while at < end:
-        byte = byte_at(data, at)
+        byte = item(data, at)
         if (byte > _SPACE) | (byte == separator):
             break
         at += 1
@@ -76,7 +77,7 @@ def _after_blanks(data: Array, at: int, end: int, separator: int) -> int:
 def _is_doubtful(data: Array, start: int, end: int) -> bool:
     in_word = False
     for at in range(start, end):
-        byte = byte_at(data, at)
+        byte = item(data, at)
         if (at == start) & ((byte == _HASH) | (byte == _SLASH)):
             return True
         if np.uint64(byte - _ZERO) > 9:
@@ -90,19 +91,21 @@ def _is_doubtful(data: Array, start: int, end: int) -> bool:
 def _split_csv(
     data: Array, offsets: Array, separator: int, width: int, edges: Array, verdicts: Array
 ) -> None:
+    data, edges = borrowed(data), borrowed(edges)
     for line in range(len(verdicts)):
-        end = byte_at(offsets, line + 1)
-        start = _after_bom(data, byte_at(offsets, line), end)
-        while end > start and byte_at(data, end - 1) in (10, 13):
+        end = item(offsets, line + 1)
+        start = _after_bom(data, item(offsets, line), end)
+        while end > start and item(data, end - 1) in (10, 13):
             end -= 1
         first = line * (width + 2)
         edges[first] = start - 1
-        last, quoted = first + 1, False
-        for at in range(start, end):  # no branches, since nothing predicts where separators are
-            byte = byte_at(data, at)
-            edges[np.uint64(last)] = at
-            last += byte == separator
-            quoted |= byte == _QUOTE
+        last, quoted = first + 1, 0
+        for at in range(start, end, BLOCK):
+            separators = matches(data, at, end, separator)
+            quoted |= matches(data, at, end, _QUOTE)
+            while separators:
+                edges[np.uint64(last)] = at + lowest_bit(separators)
+                last, separators = last + 1, separators & (separators - 1)
         edges[last] = end
         if quoted:
             last = _split_quoted(data, start, end, separator, edges, first)
@@ -110,7 +113,7 @@ def _split_csv(
         verdict = OPEN_QUOTE if last < 0 else TOO_FEW if last < first + width else ROW
         if last > first + width:
             for at in range(edges[first + width], end):
-                byte = byte_at(data, at)
+                byte = item(data, at)
                 if (byte > _QUOTE) & (byte != separator):
                     verdict = TOO_MANY
         edges[first + width + 1] = 0
@@ -125,17 +128,17 @@ def _split_quoted(data: Array, at: int, end: int, separator: int, edges: Array, 
     """
     while at <= end:
         at = _after_blanks(data, at, end, separator)
-        if at < end and byte_at(data, at) == _QUOTE:
+        if at < end and item(data, at) == _QUOTE:
             after, inside = at + 1, True
-            while after < end and (inside or byte_at(data, after) == _QUOTE):
-                inside ^= byte_at(data, after) == _QUOTE
+            while after < end and (inside or item(data, after) == _QUOTE):
+                inside ^= item(data, after) == _QUOTE
                 after += 1
             if inside:
                 return -1
             after = _after_blanks(data, after, end, separator)
-            if after == end or byte_at(data, after) == separator:
+            if after == end or item(data, after) == separator:
                 at = after
-        while at < end and byte_at(data, at) != separator:
+        while at < end and item(data, at) != separator:
             at += 1
         last += 1
         edges[np.uint64(last)] = at
@@ -144,20 +147,39 @@ def _split_quoted(data: Array, at: int, end: int, separator: int, edges: Array, 
 
 
 @inline
-def _after_value(data: Array, at: int, end: int) -> int:
-    """Where the comma or brace that ends a JSON value is; `end` if there is none."""
+def _string_end(data: Array, at: int, end: int) -> int:
+    """Where the quote that closes a JSON string is; `end` if there is none."""
+    while at < end:
+        found = matches(data, at, end, _QUOTE) | matches(data, at, end, _BACKSLASH)
+        if not found:
+            at += BLOCK
+            continue
+        at += lowest_bit(found)
+        if item(data, at) == _QUOTE:
+            return at
+        at += 2
+    return end
+
+
+@inline
+def _value_end(data: Array, at: int, end: int) -> int:
+    """Where the comma or brace after a JSON value is; `end` if there is none."""
     depth = 0
     while at < end:
-        byte = byte_at(data, at)
-        if np.uint64(byte - _COMMA - 1) > 13:  # not part of a number
-            if byte == _QUOTE:
-                at += 1
-                while at < end and byte_at(data, at) != _QUOTE:
-                    at += 2 if byte_at(data, at) == _BACKSLASH else 1
-            elif (depth == 0) & ((byte == _COMMA) | (byte == _CLOSE_OBJECT)):
-                return at
-            else:
-                depth += (byte | 32 == _OPEN_OBJECT) - (byte | 32 == _CLOSE_OBJECT)  # or list
+        found = 0
+        for mark in (_COMMA, _QUOTE, _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_LIST, _CLOSE_LIST):
+            found |= matches(data, at, end, mark)
+        if not found:
+            at += BLOCK
+            continue
+        at += lowest_bit(found)
+        byte = item(data, at)
+        if (depth == 0) & ((byte == _COMMA) | (byte == _CLOSE_OBJECT)):
+            return at
+        if byte == _QUOTE:
+            at = _string_end(data, at + 1, end)
+        elif byte != _COMMA:
+            depth += 1 if byte in (_OPEN_OBJECT, _OPEN_LIST) else -1
         at += 1
     return end
 
@@ -166,35 +188,34 @@ def _after_value(data: Array, at: int, end: int) -> int:
 def _split_json(
     data: Array, offsets: Array, keys: Array, stride: int, edges: Array, verdicts: Array
 ) -> None:
+    data, keys = borrowed(data), borrowed(keys)
     for line in range(len(verdicts)):
-        first, end = line * stride, byte_at(offsets, line + 1)
+        first, end = line * stride, item(offsets, line + 1)
         for edge in range(first, first + stride):
             edges[np.uint64(edge)] = 0
         verdicts[line] = NOT_JSON
-        at = _after_blanks(data, _after_bom(data, byte_at(offsets, line), end), end, -1)
-        if at < end and byte_at(data, at) == _OPEN_LIST:  # an array with one object per line
+        at = _after_blanks(data, _after_bom(data, item(offsets, line), end), end, -1)
+        if at < end and item(data, at) == _OPEN_LIST:  # an array with one object per line
             at = _after_blanks(data, at + 1, end, -1)
-        if at == end or byte_at(data, at) != _OPEN_OBJECT:
+        if at == end or item(data, at) != _OPEN_OBJECT:
             continue
-        while at < end and byte_at(data, at) != _CLOSE_OBJECT:
+        while at < end and item(data, at) != _CLOSE_OBJECT:
             at = _after_blanks(data, at + 1, end, -1)
-            if at == end or byte_at(data, at) != _QUOTE:
+            if at == end or item(data, at) != _QUOTE:
                 break
-            key, at = 0, at + 1
-            while at < end and byte_at(data, at) != _QUOTE:
-                key, at = extend_key(key, byte_at(data, at)), at + 1
+            key, at = at + 1, _string_end(data, at + 1, end)
+            field = look_up(keys, data, key, at)
             colon = _after_blanks(data, at + 1, end, -1)
-            if colon >= end or byte_at(data, colon) != _COLON:
+            if colon >= end or item(data, colon) != _COLON:
                 at = end
                 break
-            at = _after_value(data, colon + 1, end)
-            field = look_up(keys, key)
+            at = _value_end(data, colon + 1, end)
             if field < stride:
                 edges[np.uint64(first + int(field))] = colon
                 edges[np.uint64(first + int(field) + 1)] = at
-        if at < end and byte_at(data, at) == _CLOSE_OBJECT:
+        if at < end and item(data, at) == _CLOSE_OBJECT:
             at = _after_blanks(data, at + 1, end, -1)
-            if at < end and byte_at(data, at) in (_COMMA, _CLOSE_LIST):
+            if at < end and item(data, at) in (_COMMA, _CLOSE_LIST):
                 at = _after_blanks(data, at + 1, end, -1)
             if at == end:
                 verdicts[line] = ROW

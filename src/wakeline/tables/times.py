@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from wakeline.core.columns import HOUR_US, MINUTE_US, NO_TIME, SECOND_US, Array
 from wakeline.jit import inline, kernel
+from wakeline.tables.blocks import borrowed, item, read_digits
 
 DAY_US = 24 * HOUR_US
 
@@ -15,6 +16,7 @@ _SPACE, _PLUS, _COMMA, _MINUS, _DOT, _SLASH, _ZERO, _COLON, _UNDERSCORE = b" +,-
 _A, _P, _T, _Z, _AM, _PM, _UTC, _GMT = (
     int.from_bytes(word) for word in b"a p t z am pm utc gmt".split()
 )
+_BEFORE_CLOCK = tuple(b"T ")
 _MONTHS = np.array(
     [int.from_bytes(word) for word in b"jan feb mar apr may jun jul aug sep oct nov dec".split()]
 )
@@ -24,18 +26,13 @@ _POWERS = 10 ** np.arange(19)
 
 @inline
 def _peek(data: Array, at: int, end: int) -> int:
-    return np.int64(data[np.uint64(at)]) if at < end else 0  # type: ignore[return-value]
+    return item(data, at) if at < end else 0
 
 
 @inline
 def _digits(data: Array, at: int, end: int, most: int) -> tuple[int, int]:
     """The value of up to `most` digits, and where they end."""
-    value, end = 0, min(end, at + most)
-    while True:
-        digit = _peek(data, at, end) - _ZERO
-        if np.uint64(digit) > 9:
-            return value, at
-        value, at = value * 10 + digit, at + 1
+    return read_digits(data, at, min(end, at + most), 0)
 
 
 @kernel
@@ -63,9 +60,7 @@ def _fraction_us(data: Array, at: int, end: int) -> tuple[int, int]:
         return 0, at
     value, stop = _digits(data, at + 1, end, 6)
     value *= _POWERS[7 - (stop - at)]
-    while np.uint64(_peek(data, stop, end) - _ZERO) <= 9:
-        stop += 1
-    return value, stop
+    return value, read_digits(data, stop, end, 0)[1]
 
 
 @inline
@@ -80,7 +75,7 @@ def _midnight_us(year: int, month: int, day: int) -> int:
     return (days - 719_469) * DAY_US
 
 
-@kernel
+@inline
 def civil_time_us(year: int, month: int, day: int, hour: int, minute: int, second: int) -> int:
     """Microseconds since 1970, or NO_TIME if there is no such date or time of day."""
     midnight = _midnight_us(year, month, day)
@@ -181,12 +176,46 @@ def epoch_us(whole: int, millionths: int) -> int:
     return whole * unit_us + millionths * unit_us // SECOND_US
 
 
+@inline
+def _pair(data: Array, at: int) -> int:
+    """The value of two digits; far below zero if they are not."""
+    tens, ones = _peek(data, at, at + 1) - _ZERO, _peek(data, at + 1, at + 2) - _ZERO
+    return tens * 10 + ones if (np.uint64(tens) <= 9) & (np.uint64(ones) <= 9) else -10_000
+
+
+@inline
+def _usual_time_us(data: Array, at: int, day_first: bool) -> int:
+    """The 19 bytes of 2024-01-31T12:00:00 or 31/01/2024 12:00:00, read without a search."""
+    if (data[at + 13] != _COLON) | (data[at + 16] != _COLON) | (data[at + 10] not in _BEFORE_CLOCK):
+        return NO_TIME
+    if (data[at + 4] == _MINUS) & (data[at + 7] == _MINUS):
+        year, month, day = at, at + 5, at + 8
+    elif (data[at + 2] == _SLASH) & (data[at + 5] == _SLASH):
+        year, month, day = (at + 6, at + 3, at) if day_first else (at + 6, at, at + 3)
+    else:
+        return NO_TIME
+    year = _pair(data, year) * 100 + _pair(data, year + 2)
+    hour, minute, second = _pair(data, at + 11), _pair(data, at + 14), _pair(data, at + 17)
+    return civil_time_us(year, _pair(data, month), _pair(data, day), hour, minute, second)
+
+
 @kernel
 def parse_time(data: Array, start: int, end: int, day_first: bool) -> tuple[int, bool]:
     """Microseconds since 1970 or NO_TIME, and whether the text fixed its own zone.
 
     `day_first` decides dates like 01/02/2024 only: 01.02.2024 is always in February.
     """
+    zoned = end - start == 20 and data[end - 1] | 32 == _Z
+    if end - start == 19 + zoned:
+        time_us = _usual_time_us(data, start, day_first)
+        if time_us != NO_TIME:
+            return time_us, zoned
+    return _any_time(data, start, end, day_first)
+
+
+@kernel
+def _any_time(data: Array, start: int, end: int, day_first: bool) -> tuple[int, bool]:
+    data = borrowed(data)
     start = _skip_spaces(data, start, end)
     while end > start and _peek(data, end - 1, end) <= _SPACE:
         end -= 1

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from wakeline.core.columns import Array, text_buffers
 from wakeline.jit import kernel
+from wakeline.tables.blocks import item
 from wakeline.tables.cells import mend
-from wakeline.tables.words import byte_at
 
 _NOT_A_NUMBER, _ODD = -1, -2
 _MAX_MMSI = 2**30 - 1  # what the field in a message holds
@@ -45,10 +45,10 @@ def _respell(text: str, is_mmsi: bool) -> str | None:
 def _scan(data: Array, offsets: Array, are_mmsis: bool) -> Array:
     numbers = np.empty(len(offsets) - 1, np.int32)
     for row in range(len(numbers)):
-        start, end = byte_at(offsets, row), byte_at(offsets, row + 1)
+        start, end = item(offsets, row), item(offsets, row + 1)
         value, digits, numeric = 0, start < end, start < end
         for at in range(start, end):
-            byte = byte_at(data, at)
+            byte = item(data, at)
             value = value * 10 + byte - 48
             digits &= (byte >= 48) & (byte <= 57)
             numeric &= _NUMBER_BYTES[np.uint64(byte)]

@@ -1,0 +1,51 @@
+"""Where the threads that read feeds leave their bytes for the intake."""
+
+import threading
+import time
+from dataclasses import dataclass
+from enum import Enum
+
+_CAPACITY_BYTES = 16 << 20
+
+
+class Ending(Enum):
+    LINK = "The sender hung up, and may come back as the same source."
+    BROKEN_LINK = "The same, but after an error or silence, so its last line may be cut short."
+    SOURCE = "Nothing more will come from this source."
+
+
+@dataclass(frozen=True)
+class Piece:
+    source: str
+    content: bytes | Ending
+    arrival_us: int
+
+
+class Inbox:
+    """When it is full, readers wait, which slows TCP senders down instead of filling memory."""
+
+    def __init__(self) -> None:
+        self.closed = threading.Event()
+        self._changed = threading.Condition()
+        self._pieces: list[Piece] = []
+        self._size = 0
+
+    def put(self, source: str, content: bytes | Ending) -> None:
+        with self._changed:
+            self._pieces.append(Piece(source, content, time.time_ns() // 1000))
+            self._size += len(content) if isinstance(content, bytes) else 1
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: self._size < _CAPACITY_BYTES or self.closed.is_set())
+
+    def take(self, timeout_s: float) -> list[Piece]:
+        """Everything that is waiting, as soon as there is anything."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._pieces, timeout_s)
+            pieces, self._pieces, self._size = self._pieces, [], 0
+            self._changed.notify_all()
+        return pieces
+
+    def close(self) -> None:
+        with self._changed:
+            self.closed.set()
+            self._changed.notify_all()

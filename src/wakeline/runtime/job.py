@@ -1,0 +1,55 @@
+"""What one call of `run` works with, and what it reports."""
+
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from wakeline.core.decoder import Decoder, Sample
+from wakeline.core.lines import Lines
+from wakeline.core.pipeline import Context, Pipeline
+from wakeline.runtime.progress import Progress
+from wakeline.runtime.setup import Setup
+from wakeline.store.database import Database
+from wakeline.store.loads import Load, Source
+
+
+@dataclass
+class Report:
+    """What a run did."""
+
+    sources: list[Source] = field(default_factory=list)
+    loads: list[Load] = field(default_factory=list)
+    already_loaded: list[str] = field(default_factory=list)
+    """The names of files that had nothing new."""
+    skipped: list[str] = field(default_factory=list)
+    """Why each unreadable file in a folder or archive was passed over."""
+    notes: list[str] = field(default_factory=list)
+    untimed: int = 0
+    """Rows with no time, which are kept but not tracked."""
+    filtered: int = 0
+    """Rows outside the box or the period, of which only the raw lines are kept."""
+    interrupted: bool = False
+    """Whether files were left partly loaded."""
+    compaction_cpu_s: float = 0.0
+
+    def note(self, *sentences: str) -> None:
+        self.notes += [sentence for sentence in sentences if sentence not in self.notes]
+
+
+@dataclass(frozen=True)
+class Job:
+    pipeline: Pipeline
+    context: Context
+    setup: Setup
+    database: Database
+    scratch: Path
+    progress: Progress
+    stop: threading.Event
+    compact: bool
+    report: Report = field(default_factory=Report)
+
+    def recognise(self, name: str, read: Callable[[], Iterator[Lines]]) -> Decoder:
+        options = self.setup.intake
+        sample = Sample(name, read, self.setup.settings, options.input_format, options.timezone)
+        return self.pipeline.recognise(sample)

@@ -1,0 +1,148 @@
+"""Runs a pipeline on live feeds: whatever has arrived is decoded, analysed and committed at once."""
+
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+
+import numpy as np
+
+from wakeline.connectors.feeds import POLL_S, Feed
+from wakeline.connectors.inbox import Ending, Inbox, Piece
+from wakeline.core.clock import Clock
+from wakeline.core.columns import HOUR_US, NO_TIME, SECOND_US, columns_of, record_batch, to_numpy
+from wakeline.core.decoder import Sample
+from wakeline.core.flow import Flow
+from wakeline.core.lines import Lines
+from wakeline.core.topic import Marker
+from wakeline.runtime.choice import choose_timeline
+from wakeline.runtime.intake import nothing_read
+from wakeline.runtime.job import Job
+from wakeline.runtime.live_source import LiveSource, Taken
+from wakeline.runtime.timeline import Timeline
+from wakeline.store.loads import Load, Source
+
+_COMMIT_INTERVAL_S = 0.02  # shorter would spend most of a core on the fixed cost of commits
+_QUIET_S = 1.0
+
+
+def run_feeds(job: Job, feeds: Sequence[Feed]) -> None:
+    """Until the job is stopped, or every feed has ended for good."""
+    with ExitStack() as cleanup:
+        run, inbox = _LiveRun(job, cleanup), Inbox()
+        pool = cleanup.enter_context(ThreadPoolExecutor(len(feeds), "feed"))
+        cleanup.callback(inbox.close)
+        readers = [pool.submit(feed.read, inbox) for feed in feeds]
+        job.progress.phase("Live", None, " lines")
+        while not job.stop.is_set() and not all(reader.done() for reader in readers):
+            pieces = inbox.take(POLL_S)
+            started = time.monotonic()
+            run.step(pieces)
+            time.sleep(max(0, started + _COMMIT_INTERVAL_S - time.monotonic()))
+        inbox.close()
+        pool.shutdown()
+        run.step(inbox.take(0))
+        run.stop()
+        for reader in readers:
+            reader.result()
+
+
+class _LiveRun:
+    def __init__(self, job: Job, cleanup: ExitStack) -> None:
+        self._job, self._cleanup = job, cleanup
+        self._stages = job.pipeline.build(job.context)
+        self._sources: dict[str, LiveSource] = {}
+        self._timeline: Timeline | None = None
+        self._last_row = (time.monotonic(), NO_TIME)
+        _warm_up(job)
+
+    def step(self, pieces: Sequence[Piece]) -> None:
+        by_source: dict[str, list[Piece]] = {}
+        for piece in pieces:
+            by_source.setdefault(piece.source, []).append(piece)
+        taken = []
+        for name, its_pieces in by_source.items():
+            live = self._sources[name] = self._sources.get(name) or LiveSource(self._job, name)
+            read = live.source.read
+            taken.append((live, live.receive(its_pieces)))
+            self._job.progress.advance(live.source.read - read)
+            if live.ended:
+                del self._sources[name]
+        taken = [(live, part) for live, part in taken if live.source.read]
+        if taken:
+            self._commit(taken, pieces[0].arrival_us)
+        elif self._timeline:
+            self._let_time_pass(self._timeline)
+
+    def stop(self) -> None:
+        now_us = time.time_ns() // 1000
+        endings = (Ending.BROKEN_LINK, Ending.SOURCE)
+        self.step([Piece(name, ending, now_us) for name in self._sources for ending in endings])
+        if self._timeline:
+            with self._timeline.stop(self._load, ended=True):
+                pass
+        sources = self._job.report.sources
+        if sources and not self._job.stop.is_set() and not any(s.decoded for s in sources):
+            raise nothing_read(sources[0], None)
+
+    def _commit(self, taken: Sequence[tuple[LiveSource, Taken]], arrival_us: int) -> None:
+        job, raw_name = self._job, self._job.pipeline.raw.name
+        timeline = self._timeline or self._open(taken)
+        for live, part in taken:
+            if live.source.id is None:
+                live.source.load = self._load.id
+                job.report.sources.append(live.source)
+                # Only the id is taken now; the counts are committed with the lines.
+                live.source.id = Source(live.source.name, load=self._load.id).save(job.database)
+                timeline.writer.shards[raw_name, live.source.id] = live.raw
+            for rejects in part.rejects:
+                timeline.reject(rejects, timeline.clock.next_turn - 1)
+            for rows in filter(len, part.rows):
+                source = np.full(len(rows), live.source.id, np.int32)
+                timeline.take(columns_of(rows) | {"source": source})
+                self._load.rows = self._load.rows_done = self._load.rows + len(rows)
+                self._last_row = (time.monotonic(), timeline.clock.rows_time_us)
+            if live.ended:
+                live.raw.seal()
+        timeline.writer.lag_ms = (time.time_ns() // 1000 - arrival_us) / 1000
+        with timeline.commit(self._load):
+            for live, _ in taken:
+                live.source.save(job.database)
+        for live, _ in taken:
+            if live.ended:
+                del timeline.writer.shards[raw_name, live.source.id or 0]
+        self._let_time_pass(timeline)
+
+    def _open(self, taken: Sequence[tuple[LiveSource, Taken]]) -> Timeline:
+        """The timeline is chosen by the first rows, since a feed may replay the past."""
+        times = [to_numpy(rows["time"]) for _, part in taken for rows in part.rows if len(rows)]
+        start_us = int(np.median(np.concatenate(times))) if times else time.time_ns() // 1000
+        timeline = self._cleanup.enter_context(choose_timeline(self._job, start_us + HOUR_US))
+        first_turn = timeline.start(self._stages)
+        self._load = Load(timeline.number, True, self._job.setup.to_json(), first_turn)
+        with timeline.commit(self._load):
+            self._job.report.loads.append(self._load)
+        self._timeline = timeline
+        return timeline
+
+    def _let_time_pass(self, timeline: Timeline) -> None:
+        """On a quiet feed, time is that of the last rows plus what has elapsed since."""
+        heard_at, time_us = self._last_row
+        quiet_s = time.monotonic() - heard_at
+        is_quiet = time_us != NO_TIME and quiet_s >= _QUIET_S
+        if is_quiet and timeline.run_on(time_us + int(quiet_s * SECOND_US)):
+            with timeline.commit(self._load):
+                pass
+
+
+def _warm_up(job: Job) -> None:
+    """Load the compiled kernels on throw-away stages, so that the first rows need not wait."""
+    pipeline, lines = job.pipeline, Lines.split(job.pipeline.example)
+    flow, clock = Flow(pipeline.build(replace(job.context, say=lambda _: None))), Clock()
+    sample = Sample("example", lambda: iter([lines]), job.context.settings)
+    rows = pipeline.recognise(sample).decode(lines).rows
+    turns, _ = clock.order(to_numpy(rows["time"]))
+    rows = record_batch(pipeline.rows.columns, columns_of(rows) | {"turn": turns})
+    end = flow.stamp(pipeline.markers, clock.mark(Marker.END))
+    flow.step({pipeline.rows.name: flow.stamp(pipeline.rows, rows), pipeline.markers.name: end})

@@ -1,0 +1,178 @@
+"""Loads files: once, in time order, and from where an earlier attempt stopped."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+
+import numpy as np
+import pyarrow as pa
+
+from wakeline.connectors.files import InputFile
+from wakeline.core.columns import NO_TIME, SECOND_US, columns_of, to_numpy
+from wakeline.errors import InputError
+from wakeline.runtime.choice import choose_timeline, claim, new_timeline
+from wakeline.runtime.job import Job
+from wakeline.runtime.plan import Plan, plan_load
+from wakeline.runtime.reading import Reading
+from wakeline.runtime.timeline import Timeline
+from wakeline.store.loads import Load, find_loads
+from wakeline.store.timelines import last_snapshot, position_of
+
+_PLAY_STEP_S = 0.02
+_LONGEST_WAIT_S = 10.0
+
+
+def load_files(job: Job, files: Sequence[InputFile], redo: bool, speed: float | None) -> None:
+    plan = plan_load(job, files, redo)
+    while plan.resumes and not job.stop.is_set():
+        job.report.note("An earlier load of these files was cut short, and has been resumed.")
+        _load(job, plan, speed)
+        plan = Plan() if job.stop.is_set() else plan_load(job, files, redo)
+    resumed = {source.name for source in job.report.sources}
+    job.report.already_loaded += [name for name in plan.already_loaded if name not in resumed]
+    if plan.parts:
+        _load(job, plan, speed)
+
+
+def _load(job: Job, plan: Plan, speed: float | None) -> None:
+    with ExitStack() as cleanup:
+        # Taken before the slow work, so that a second process is refused at once.
+        touched = [*plan.supersedes, *filter(None, [plan.resumes])]
+        locks = {number: claim(job, number) for number in {load.timeline for load in touched}}
+        for lock in locks.values():
+            cleanup.callback(lock.release)
+        if any(find_loads(job.database, "id = ?", load.id) != [load] for load in touched):
+            raise _raced()
+        reading = Reading(job, plan.parts)
+        job.report.interrupted = job.stop.is_set()
+        if job.stop.is_set() or not reading.files:
+            return
+        stages = job.pipeline.build(job.context)
+
+        rewind_to = _rewind_turn(job, plan.supersedes)
+        if plan.resumes or rewind_to:
+            timeline = Timeline(job, touched[0].timeline, locks[touched[0].timeline])
+        elif plan.supersedes:
+            timeline = new_timeline(job)
+        else:
+            timeline = choose_timeline(job, reading.start_us, plan.continues)
+        cleanup.enter_context(timeline)
+        first_turn = timeline.start(stages, plan.resumes is not None, rewind_to)
+        load = plan.resumes or _record(job, timeline, first_turn, reading, plan)
+        job.report.loads.append(load)
+        job.report.sources += [file.source for file in reading.files]
+        _process(job, timeline, load, reading, speed)
+
+
+def _rewind_turn(job: Job, loads: Sequence[Load]) -> int | None:
+    """Loads that are the end of one timeline are redone there, from the state before them."""
+    if not loads:
+        return None
+    timeline, turn = loads[0].timeline, loads[0].first_turn + 1
+    later = find_loads(
+        job.database, "timeline = ? AND id >= ? AND NOT superseded", timeline, loads[0].id
+    )
+    return turn if later == loads and last_snapshot(job.database, timeline, turn) else None
+
+
+def _record(job: Job, timeline: Timeline, first_turn: int, reading: Reading, plan: Plan) -> Load:
+    """One commit holds the load, its sources, every raw line and every reject."""
+    database, raw_name = job.database, job.pipeline.raw.name
+    rows = sum(file.rows for file in reading.files)
+    load = Load(timeline.number, False, job.setup.to_json(), first_turn, rows=rows)
+    for file in reading.files:
+        for rejects in reading.rejects(file):
+            timeline.reject(rejects, first_turn)
+    with timeline.commit(load):
+        for earlier in plan.supersedes:
+            earlier.superseded = True
+            if earlier.end_turn is None:
+                earlier.end_turn = position_of(database, earlier.timeline).clock.next_turn
+            _date_raw_lines(job, earlier)
+            earlier.save(database)
+        for file in reading.files:
+            twin = """SELECT 1 FROM sources JOIN loads ON load = loads.id
+                      WHERE head = ? AND sha256 = ? AND NOT superseded"""
+            if database.value(twin, file.source.head, file.source.sha256):
+                raise _raced()
+            file.source.load = load.id
+            assert file.raw is not None
+            timeline.writer.shards[raw_name, file.source.save(database)] = file.raw
+    for file in reading.files:
+        file.raw = None
+        del timeline.writer.shards[raw_name, file.source.id or 0]
+    if plan.supersedes:
+        job.report.note("The earlier findings from these files are superseded.")
+    return load
+
+
+def _process(
+    job: Job, timeline: Timeline, load: Load, reading: Reading, speed: float | None
+) -> None:
+    job.progress.phase("Analysing", load.rows, " rows")
+    job.progress.advance(load.rows_done)
+    batches = _remaining(reading, load.rows_done)
+    for rows in _paced(batches, speed, job.stop) if speed else batches:
+        if job.stop.is_set():
+            break
+        started = time.monotonic()
+        timeline.take(columns_of(rows))
+        load.rows_done += len(rows)
+        timeline.writer.lag_ms = 1000 * (time.monotonic() - started)
+        with timeline.commit(load):
+            job.progress.advance(len(rows))
+    job.report.interrupted = load.rows_done < load.rows
+    with timeline.stop(load, ended=not job.report.interrupted):
+        _date_raw_lines(job, load)
+
+
+def _remaining(reading: Reading, done: int) -> Iterator[pa.RecordBatch]:
+    """The sorted rows after the first `done`, less those of files that were left out."""
+    source_ids = np.full(reading.part_count, -1, np.int32)
+    for file in reading.files:
+        source_ids[file.index] = file.source.id
+    for rows in reading.sorter.batches():
+        sources = source_ids[to_numpy(rows["source"])]
+        rows = pa.record_batch(columns_of(rows) | {"source": sources})
+        if len(reading.files) < reading.part_count:
+            rows = rows.filter(sources >= 0)
+        if done < len(rows):
+            yield rows.slice(done)
+        done = max(0, done - len(rows))
+
+
+def _paced(
+    batches: Iterator[pa.RecordBatch], speed: float, stop: threading.Event
+) -> Iterator[pa.RecordBatch]:
+    """Release rows as their times come round, `speed` times faster than life."""
+    origin: tuple[float, int] | None = None
+    for rows in batches:
+        times_us, done = to_numpy(rows["time"]), 0
+        while done < len(rows) and not stop.is_set():
+            due_us = next_us = int(times_us[done])
+            if next_us != NO_TIME:
+                origin = origin or (time.monotonic(), next_us)
+                wait_s = origin[0] + (next_us - origin[1]) / SECOND_US / speed - time.monotonic()
+                if wait_s > _LONGEST_WAIT_S:
+                    wait_s, origin = _LONGEST_WAIT_S, (time.monotonic() + _LONGEST_WAIT_S, next_us)
+                if wait_s > 0:
+                    stop.wait(max(wait_s, _PLAY_STEP_S))
+                played_us = (time.monotonic() - origin[0]) * speed * SECOND_US
+                due_us = max(next_us, min(origin[1] + int(played_us), int(times_us[-1])))
+            end = int(np.searchsorted(times_us, due_us, side="right"))
+            yield rows.slice(done, end - done)
+            done = end
+
+
+def _date_raw_lines(job: Job, load: Load) -> None:
+    """A load's raw lines are needed for as long as its last row."""
+    job.database.rows(
+        """UPDATE chunks SET first_turn = ?, last_turn = ? WHERE topic = ? AND last_turn IS NULL
+           AND shard IN (SELECT id FROM sources WHERE load = ?)""",
+        load.first_turn, load.end_turn, job.pipeline.raw.name, load.id,
+    )  # fmt: skip
+
+
+def _raced() -> InputError:
+    return InputError("Another process has just loaded these files; run the command again.")

@@ -1,0 +1,129 @@
+"""Compares files with what the store has, so that nothing is loaded twice."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from wakeline.connectors.files import InputFile
+from wakeline.errors import InputError
+from wakeline.runtime.job import Job
+from wakeline.runtime.setup import Setup
+from wakeline.store.loads import Load, Source, find_loads, find_sources
+
+HEAD_BYTES = 1024
+
+
+@dataclass(frozen=True)
+class Part:
+    """What is to be read of a file."""
+
+    file: InputFile
+    first_line: int = 1
+    size: int | None = None
+    """Where to stop, in decompressed bytes."""
+    source_id: int | None = None
+    """Set where the store already has the raw lines, from a load that was cut short."""
+
+
+@dataclass
+class Plan:
+    parts: list[Part] = field(default_factory=list)
+    resumes: Load | None = None
+    supersedes: list[Load] = field(default_factory=list)
+    continues: int | None = None
+    """The timeline whose last load was the earlier lines of one of these files."""
+    already_loaded: list[str] = field(default_factory=list)
+
+
+@dataclass
+class _Match:
+    """A file, and the sources that are its first bytes."""
+
+    file: InputFile
+    sources: list[Source] = field(default_factory=list)
+    new_line: int | None = 1
+
+
+def head_of(first_bytes: bytes) -> str:
+    return hashlib.sha256(first_bytes[:HEAD_BYTES]).hexdigest()
+
+
+def plan_load(job: Job, files: Sequence[InputFile], redo: bool) -> Plan:
+    """The next load. One that was cut short is finished first; the rest then needs a new plan."""
+    matches = [_match(job, file) for file in files]
+    load_ids = sorted({source.load or 0 for match in matches for source in match.sources})
+    loads = [load for number in load_ids for load in find_loads(job.database, "id = ?", number)]
+    is_done_again = (
+        len(loads) == 1
+        and Setup.from_json(loads[0].setup) == job.setup
+        and all(match.new_line is None for match in matches)
+    )
+    if redo and not is_done_again:
+        for load in loads:
+            _parts_of(job, load, matches, "to redo that load")
+        return Plan([Part(file) for file in files], supersedes=loads)
+
+    for load in loads:
+        if changed := Setup.from_json(load.setup).differences(job.setup):
+            name = next(m.file.name for m in matches if load.id in (s.load for s in m.sources))
+            raise InputError(
+                f"{name} was loaded with other settings ({', '.join(changed)}); add --redo to "
+                "load it again and supersede the earlier findings."
+            )
+    for load in loads:
+        if load.end_turn is None:
+            return Plan(_parts_of(job, load, matches, "to finish that load"), resumes=load)
+
+    plan = Plan()
+    last_loads = "SELECT max(id), timeline FROM loads GROUP BY timeline"
+    timeline_ended_by = dict(job.database.rows(last_loads))
+    for match in matches:
+        if match.new_line is None:
+            plan.already_loaded.append(match.file.name)
+            continue
+        plan.parts.append(Part(match.file, match.new_line))
+        if match.sources:
+            plan.continues = timeline_ended_by.get(match.sources[-1].load, plan.continues)
+    return plan
+
+
+def _parts_of(job: Job, load: Load, matches: Sequence[_Match], purpose: str) -> list[Part]:
+    files = {source.id: match.file for match in reversed(matches) for source in match.sources}
+    sources = find_sources(job.database, "load = ?", load.id)
+    if missing := [source.name for source in sources if source.id not in files]:
+        given = next(files[source.id].name for source in sources if source.id in files)
+        others = ", ".join(missing[:5]) + (f" and {len(missing) - 5} more" if missing[5:] else "")
+        raise InputError(f"{given} was loaded together with {others}; give them all {purpose}.")
+    return [Part(files[source.id], source.first_line, source.size, source.id) for source in sources]
+
+
+def _match(job: Job, file: InputFile) -> _Match:
+    match = _Match(file)
+    current = """load IN (SELECT loads.id FROM loads JOIN timelines ON timeline = timelines.id
+                          WHERE pipeline = ? AND NOT superseded)"""
+    if not job.database.value(f"SELECT 1 FROM sources WHERE {current}", job.pipeline.name):
+        return match
+    digest, position, last_byte = hashlib.sha256(), 0, b""
+    try:
+        blocks = file.blocks()
+        block = next(blocks, b"")
+        similar = f"(head = ? OR size < {HEAD_BYTES}) AND {current}"
+        candidates = find_sources(job.database, similar, head_of(block), job.pipeline.name)
+        for source in sorted(candidates, key=lambda source: source.size or 0):
+            while block and position < (source.size or 0):
+                piece, block = (
+                    block[: (source.size or 0) - position],
+                    block[(source.size or 0) - position :],
+                )
+                digest.update(piece)
+                position, last_byte = position + len(piece), piece[-1:]
+                block = block or next(blocks, b"")
+            if digest.hexdigest() == source.sha256:
+                match.sources.append(source)
+                # A last line that was still being written is read again.
+                was_cut = last_byte not in b"\r\n" and block[:1] not in b"\r\n"
+                match.new_line = source.first_line + source.read - was_cut if block else None
+    except InputError:
+        if not file.found:  # otherwise it is reported when it is read
+            raise
+    return match

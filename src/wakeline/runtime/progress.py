@@ -1,0 +1,14 @@
+"""How a run tells its user what it is doing."""
+
+
+class Progress:
+    """Says nothing; the command line overrides it. `say` may be called from any thread."""
+
+    def say(self, sentence: str) -> None:
+        pass
+
+    def phase(self, label: str, total: int | None, unit: str) -> None:
+        pass
+
+    def advance(self, amount: int) -> None:
+        pass

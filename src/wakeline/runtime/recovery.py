@@ -1,0 +1,95 @@
+"""Brings stages from a snapshot to the end of the log, checking what they write against it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from wakeline.core.columns import empty_batch, to_numpy
+from wakeline.core.flow import Flow
+from wakeline.core.stage import Snapshot, Stage, StateMismatch
+from wakeline.core.topic import Topic
+from wakeline.errors import CheckError
+from wakeline.store.chunks import concat
+from wakeline.store.loads import superseded_turns
+from wakeline.store.log import Log
+from wakeline.store.timelines import Position
+
+_WINDOW_TURNS = 131_072
+
+
+@dataclass(frozen=True)
+class Recovery:
+    log: Log
+    timeline: int
+    taken_at: Position
+    state: Mapping[str, Snapshot]
+    versions: Mapping[str, int]
+    """Of the stages that wrote the log."""
+
+    def restore(self, stages: Sequence[Stage], end_turn: int) -> None:
+        """A stage that is new, or cannot use its snapshot, is rebuilt from the whole log."""
+        for stage in stages:
+            try:
+                if stage.name not in self.state:
+                    raise StateMismatch
+                stage.restore(self.state[stage.name])
+            except StateMismatch:
+                self._replay(stage, Position(), end_turn, check=False)
+            else:
+                same_code = self.versions.get(stage.name) == stage.version
+                self._replay(stage, self.taken_at, end_turn, check=same_code)
+
+    def _replay(self, stage: Stage, start: Position, end_turn: int, check: bool) -> None:
+        cursors = {
+            topic.name: _Cursor(self.log, topic, self.timeline, start.lengths.get(topic.name, 0))
+            for topic in (*stage.inputs, *(stage.outputs if check else ()))
+        }
+        for first in range(start.clock.next_turn, end_turn, _WINDOW_TURNS):
+            until = min(first + _WINDOW_TURNS, end_turn)
+            logged = {name: cursor.before(until) for name, cursor in cursors.items()}
+            produced = Flow([stage]).step_stage(stage, logged)
+            for topic in stage.outputs if check else ():
+                again = produced.get(topic.name, empty_batch(topic.columns))
+                if not _same(again, logged[topic.name]):
+                    raise CheckError(
+                        f"Recovery recomputed other rows than {topic.name}/{self.timeline} holds "
+                        f"in turns {first} to {until}; the store was altered, so restore a backup."
+                    )
+
+
+class _Cursor:
+    """Reads a shard by turns, passing over those that `--redo` replaced."""
+
+    def __init__(self, log: Log, topic: Topic, shard: int, first: int) -> None:
+        self._batches = log.scan(topic, shard, first)
+        self._held = empty_batch(topic.schema)
+        self._hidden = [span[1:] for span in superseded_turns(log.database) if span[0] == shard]
+
+    def before(self, turn: int) -> pa.RecordBatch:
+        parts = [self._held]
+        while not len(parts[-1]) or parts[-1]["turn"][-1].as_py() < turn:
+            if (more := next(self._batches, None)) is None:
+                break
+            parts.append(more)
+        rows = concat(parts)
+        turns = to_numpy(rows["turn"])
+        count = int(np.searchsorted(turns, turn))
+        self._held, shown = rows.slice(count), np.ones(count, np.bool_)
+        for first, end in self._hidden:
+            shown &= (turns[:count] < first) | (turns[:count] >= end)
+        return rows.slice(0, count).filter(shown)
+
+
+def _same(again: pa.RecordBatch, logged: pa.RecordBatch) -> bool:
+    """Floats may differ in their last digits, as the store may have moved to another processor."""
+
+    def same_column(name: str) -> bool:
+        ours, theirs = again[name], logged[name]
+        if not pa.types.is_floating(ours.type):
+            return bool(ours.equals(theirs))
+        tolerance = 1e-9 if ours.type == pa.float64() else 1e-6
+        return np.allclose(to_numpy(ours), to_numpy(theirs), tolerance, tolerance, equal_nan=True)
+
+    return len(again) == len(logged) and all(map(same_column, again.schema.names))

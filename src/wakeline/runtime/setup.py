@@ -1,0 +1,83 @@
+"""Everything besides its input that decides what a run finds."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from wakeline.core.pipeline import Context, Pipeline
+from wakeline.core.settings import resolve
+from wakeline.core.stage import Stage
+from wakeline.store.files import read_file
+
+
+@dataclass(frozen=True)
+class IntakeOptions:
+    input_format: str | None = None
+    timezone: str | None = None
+    bbox: list[float] | None = None
+    """West, south, east, north. West of east means across 180 degrees."""
+    from_us: int | None = None
+    until_us: int | None = None
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The value of a setup marker."""
+
+    settings: dict[str, float | str]
+    reference: dict[str, list[list[str]]]
+    """The name and SHA-256 of each role's files."""
+    intake: IntakeOptions
+    stages: dict[str, int]
+    """Their versions."""
+
+    @classmethod
+    def of(cls, pipeline: Pipeline, context: Context, intake: IntakeOptions) -> "Setup":
+        reference = {
+            role: [[name, hashlib.sha256(content).hexdigest()] for name, content in files]
+            for role, files in context.reference.items()
+            if files
+        }
+        versions = {stage.name: stage.version for stage in pipeline.stage_types}
+        return cls(dict(context.settings), reference, intake, versions)
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Setup":
+        parts = json.loads(text)
+        return cls(**parts | {"intake": IntakeOptions(**parts["intake"])})
+
+    def differences(self, other: "Setup") -> list[str]:
+        """What the user chose differently. A release's new settings and stages do not count."""
+        names = [
+            name
+            for name, value in self.settings.items()
+            if other.settings.get(name, value) != value
+        ]
+        names += [
+            f"--{role}"
+            for role in sorted(self.reference.keys() | other.reference.keys())
+            if _hashes(self.reference.get(role, ())) != _hashes(other.reference.get(role, ()))
+        ]
+        theirs = asdict(other.intake)
+        options = [name for name, value in asdict(self.intake).items() if theirs[name] != value]
+        return names + ["--" + name.removesuffix("_us").replace("_", "-") for name in options]
+
+    def settings_for(self, pipeline: Pipeline) -> Mapping[str, float | str]:
+        """These settings, with defaults for any that the pipeline has gained since."""
+        return resolve(pipeline.settings, {}) | self.settings
+
+    def build(self, pipeline: Pipeline, store: Path, say: Callable[[str], None]) -> Sequence[Stage]:
+        reference = {
+            role: [(name, read_file(store, sha256)) for name, sha256 in files]
+            for role, files in self.reference.items()
+        }
+        return pipeline.build(Context(self.settings_for(pipeline), reference, say))
+
+
+def _hashes(files: Sequence[Sequence[str]]) -> list[str]:
+    return sorted(sha256 for _, sha256 in files)

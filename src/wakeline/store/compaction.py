@@ -1,0 +1,142 @@
+"""Moves recent chunks into key-sorted Parquet, and drops what retention no longer keeps."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from wakeline.core.ledger import BLOCK_ROWS
+from wakeline.core.topic import Topic
+from wakeline.store.chunks import Chunk, concat, file_name
+from wakeline.store.database import Database
+from wakeline.store.files import sync
+from wakeline.store.log import END, Log
+from wakeline.store.timelines import position_of
+
+SEGMENT_ROWS = 400_000
+_SEGMENT_BYTES = 48 << 20
+_SEGMENT_CHUNKS = 512
+_ROW_GROUP_ROWS = 32_768
+_WITHOUT_DATA = "topic, shard, first, count, timeline, first_turn, last_turn, size, file"
+RECENT = "(file IS NULL OR file LIKE '%.arrow')"
+
+
+def due_segments(
+    database: Database,
+    timeline: int,
+    settled: Mapping[tuple[str, int], int],
+    finishing: bool = False,
+    everything: bool = False,
+) -> Iterator[list[Chunk]]:
+    """Runs of recent chunks that are worth a Parquet file each.
+
+    `settled` says where each shard that is being written may still change. When `finishing`, a
+    short last run is due too if it has a large chunk; with `everything`, in any case.
+    """
+    query = f"SELECT {_WITHOUT_DATA} FROM chunks WHERE timeline = ? AND {RECENT} ORDER BY 1, 2, 3"
+    recent = [Chunk(*row) for row in database.rows(query, timeline)]
+    for place, chunks in groupby(recent, lambda chunk: (chunk.topic, chunk.shard)):
+        run: list[Chunk] = []
+        rows = size = 0
+        for chunk in chunks:
+            if chunk.end > settled.get(place, END):
+                break
+            run.append(chunk)
+            rows, size = rows + chunk.count, size + chunk.size
+            if rows >= SEGMENT_ROWS or size >= _SEGMENT_BYTES or len(run) >= _SEGMENT_CHUNKS:
+                yield run
+                run, rows, size = [], 0, 0
+        if run and (everything or (finishing and any(chunk.file for chunk in run))):
+            yield run
+
+
+def compact_segment(database: Database, run: Sequence[Chunk]) -> None:
+    """1. Write and sync the Parquet file. 2. Swap it for the chunks. 3. Remove their files."""
+    log, first, last = Log(database), run[0], run[-1]
+    topic = log.topic(first.topic)
+    span = ("topic = ? AND shard = ? AND first BETWEEN ? AND ?", *_place(first), last.first)
+    rows = concat([log.read(chunk, topic) for chunk in log.chunks(*span)])
+    file = file_name(first.timeline, *_place(first), ".parquet")
+    path = database.folder / file
+    with path.open("wb") as sink:
+        _write_history(rows, topic, sink)
+    sync(path)
+    sync(path.parent)
+    with database.transaction():
+        # A load's raw lines get their turn when it ends, which may have been meanwhile.
+        turns = f"SELECT min(first_turn), max(last_turn) FROM chunks WHERE {span[0]}"
+        ((first_turn, last_turn),) = database.rows(turns, *span[1:])
+        database.rows(f"DELETE FROM chunks WHERE {span[0]}", *span[1:])
+        database.put(
+            "chunks", topic=first.topic, shard=first.shard, first=first.first, count=len(rows),
+            timeline=first.timeline, first_turn=first_turn, last_turn=last_turn,
+            size=path.stat().st_size, file=file,
+        )  # fmt: skip
+    _remove_files(database, run)
+
+
+def expire(database: Database, timeline: int) -> None:
+    """Drop the rows before the newest snapshot that is older than the store keeps, by the
+    timeline's own clock. Findings (keyed topics) and markers stay, as does the ledger."""
+    keep_us = database.value("SELECT value FROM options WHERE name = 'keep_us'")
+    if keep_us is None:
+        return
+    position = position_of(database, timeline)
+    oldest_us = min(position.clock.time_us, time.time_ns() // 1000) - keep_us
+    newest = "SELECT max(turn) FROM snapshots WHERE timeline = ? AND time_us <= ?"
+    turn = database.value(newest, timeline, max(oldest_us, -END))
+    if turn is None:
+        return
+    query = f"""SELECT {_WITHOUT_DATA} FROM chunks WHERE timeline = ? AND last_turn < ? AND topic IN
+                (SELECT name FROM topics WHERE key IS NULL AND name NOT LIKE '%.markers')"""
+    expired = [
+        chunk
+        for chunk in (Chunk(*row) for row in database.rows(query, timeline, turn))
+        # The rows of an unfinished block are still needed for its hash.
+        if chunk.end <= position.lengths.get(chunk.topic, END) // BLOCK_ROWS * BLOCK_ROWS
+    ]
+    with database.transaction():
+        database.rows("DELETE FROM snapshots WHERE timeline = ? AND turn < ?", timeline, turn)
+        for chunk in expired:
+            database.rows(
+                "DELETE FROM chunks WHERE (topic, shard, first) = (?, ?, ?)", *_place(chunk)
+            )
+    _remove_files(database, expired)
+
+
+def _place(chunk: Chunk) -> tuple[str, int, int]:
+    return chunk.topic, chunk.shard, chunk.first
+
+
+def _remove_files(database: Database, chunks: Sequence[Chunk]) -> None:
+    for chunk in chunks:
+        if chunk.file:
+            (database.folder / chunk.file).unlink(missing_ok=True)
+
+
+def _write_history(rows: pa.RecordBatch, topic: Topic, sink: object) -> None:
+    if topic.by:
+        keys = rows[topic.by].dictionary_encode(null_encoding="encode")
+        ranks = pc.rank(keys.dictionary).to_numpy()
+        ranks = ranks.astype(np.min_scalar_type(len(ranks)))  # numpy sorts 16 bits by radix
+        rows = rows.take(np.argsort(ranks[keys.indices.to_numpy()], kind="stable"))
+    encodings, dictionary = {}, []
+    for field in rows.schema:
+        if pa.types.is_list(field.type):
+            encodings[f"{field.name}.list.element"] = "DELTA_BINARY_PACKED"
+        elif pa.types.is_floating(field.type):
+            encodings[field.name] = "BYTE_STREAM_SPLIT"
+        elif pa.types.is_integer(field.type) or pa.types.is_timestamp(field.type):
+            encodings[field.name] = "DELTA_BINARY_PACKED"
+        elif pa.types.is_string(field.type):
+            dictionary.append(field.name)
+    searched = {topic.by, "time", "turn", "shard", "sequence", "line", "lat", "lon"}
+    pq.write_table(
+        pa.table(rows), sink, row_group_size=_ROW_GROUP_ROWS, compression="zstd",
+        use_dictionary=dictionary, column_encoding=encodings,
+        write_statistics=[name for name in rows.schema.names if name in searched],
+    )  # fmt: skip

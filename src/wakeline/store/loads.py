@@ -1,0 +1,69 @@
+"""What was taken in: loads of files and runs of feeds, and the account of each source."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from wakeline.store.database import Database
+
+
+@dataclass
+class Load:
+    """Files given together, or one run on live feeds."""
+
+    timeline: int
+    live: bool
+    setup: str
+    first_turn: int
+    """That of its setup marker."""
+    end_turn: int | None = None
+    """None while it runs, and after it was cut short."""
+    rows: int = 0
+    rows_done: int = 0
+    superseded: bool = False
+    id: int | None = None
+
+    def save(self, database: Database) -> None:
+        self.id = database.put("loads", **asdict(self))
+
+
+@dataclass
+class Source:
+    """A file, the new lines of a file that has grown, or a connection."""
+
+    name: str
+    format: str = ""
+    first_line: int = 1
+    read: int = 0
+    decoded: int = 0
+    ignored: int = 0
+    rejected: int = 0
+    head: str | None = None
+    """A hash of a file's first line, to find earlier states of it by."""
+    sha256: str | None = None
+    """Of a file's decompressed content from its start, `size` bytes long."""
+    size: int | None = None
+    load: int | None = None
+    id: int | None = None
+
+    @property
+    def pending(self) -> int:
+        return self.read - self.decoded - self.ignored - self.rejected
+
+    def save(self, database: Database) -> int:
+        self.id = database.put("sources", **asdict(self))
+        return self.id
+
+
+def find_loads(database: Database, condition: str = "true", *values: Any) -> list[Load]:
+    query = f"SELECT * FROM loads WHERE {condition} ORDER BY id"
+    return [Load(**record) for record in database.records(query, *values)]
+
+
+def find_sources(database: Database, condition: str = "true", *values: Any) -> list[Source]:
+    query = f"SELECT * FROM sources WHERE {condition} ORDER BY id"
+    return [Source(**record) for record in database.records(query, *values)]
+
+
+def superseded_turns(database: Database) -> list[tuple[int, int, int]]:
+    """The timeline, first turn and end turn of each load that `--redo` has replaced."""
+    return database.rows("SELECT timeline, first_turn, end_turn FROM loads WHERE superseded")

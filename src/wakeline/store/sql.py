@@ -1,0 +1,146 @@
+"""SQL over the store: DuckDB sees each topic as its Parquet history plus its recent chunks."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import partial
+
+import duckdb
+import pyarrow as pa
+
+from wakeline.core.topic import Topic
+from wakeline.errors import InputError
+from wakeline.store.chunks import Chunk, decode_recent
+from wakeline.store.database import Database
+from wakeline.store.loads import Load, find_sources, superseded_turns
+from wakeline.store.log import END, Log, consistently
+
+_BATCH_ROWS = 131_072
+_SOURCES = pa.schema(
+    [("id", pa.int32()), ("load", pa.int32())]
+    + [(name, pa.string()) for name in ("name", "format", "sha256")]
+    + [(name, pa.int64()) for name in ("first_line", "read", "decoded", "ignored", "rejected")]
+    + [("pending", pa.int64())]
+)
+
+
+@contextmanager
+def query(
+    database: Database, text: str, within: Load | None = None
+) -> Iterator[pa.RecordBatchReader]:
+    """A query's rows as of one commit. With `within`, topics hold only what that load wrote."""
+    with (
+        tempfile.TemporaryDirectory(prefix="wakeline-sql-") as spill,
+        duckdb.connect(
+            config={
+                "autoinstall_known_extensions": False,
+                "python_enable_replacements": False,
+                "temp_directory": spill,
+            }
+        ) as engine,
+    ):
+        engine.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        names = consistently(partial(_declare, engine, database, text, within))
+        try:
+            statements = engine.extract_statements(text)
+            reading = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN)
+            if len(statements) != 1 or statements[0].type not in reading:
+                raise InputError("Give one SELECT statement; only pipelines write to the store.")
+            result = engine.execute(text).to_arrow_reader(_BATCH_ROWS)
+        except duckdb.Error as error:
+            raise _explained(error, names) from error
+        yield pa.RecordBatchReader.from_batches(result.schema, _checked(result))
+
+
+def _checked(result: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+    try:
+        yield from result
+    except (duckdb.Error, OSError, pa.ArrowException) as error:
+        raise _explained(error, []) from error
+
+
+def _explained(error: Exception, names: list[str]) -> InputError:
+    message = " ".join(str(error).split("\n\nLINE")[0].split())
+    if isinstance(error, duckdb.CatalogException) and "Table with name" in message:
+        message = f"{message.split('!')[0]}; there are {', '.join(names)}."
+    return InputError(f"The query failed: {message}")
+
+
+def _declare(
+    engine: duckdb.DuckDBPyConnection, database: Database, text: str, within: Load | None
+) -> list[str]:
+    """Make the views that a query may need, and return the names of all that there are."""
+    log = Log(database)
+    with database.transaction(write=False):
+        topics, views = log.topics(), dict(database.rows("SELECT name, query FROM views"))
+        names = [*topics, *views, "sources"]
+        needed = _mentioned(names, text) or set(names)
+        needed |= _mentioned(names, " ".join(views.get(name, "") for name in needed))
+        chunks = {name: log.chunks("topic = ?", name) for name in topics if name in needed}
+        hidden = superseded_turns(database)
+        if "sources" in needed:
+            current = find_sources(database, "load IN (SELECT id FROM loads WHERE NOT superseded)")
+            sources = [asdict(source) | {"pending": source.pending} for source in current]
+            engine.register("sources", pa.Table.from_pylist(sources, _SOURCES))
+    for schema in {name.partition(".")[0] for name in needed if "." in name}:
+        engine.execute(f"CREATE SCHEMA IF NOT EXISTS {schema}")
+    shown = [f"NOT {_turns(*span)}" for span in hidden]
+    if within:
+        shown = [_turns(within.timeline, within.first_turn, within.end_turn or END)]
+    for name, listed in chunks.items():
+        _declare_topic(engine, log, topics[name], listed, shown)
+    for name in needed & views.keys():
+        engine.execute(f"CREATE OR REPLACE VIEW {name} AS {views[name]}")
+    return names
+
+
+def _mentioned(names: list[str], text: str) -> set[str]:
+    words = set(re.findall(r"\w+", text.lower().replace("_log", "")))
+    return {name for name in names if name.rpartition(".")[2] in words}
+
+
+def _turns(shard: int, first: int, end: int) -> str:
+    return f"(shard = {shard} AND turn >= {first} AND turn < {end})"
+
+
+def _declare_topic(
+    engine: duckdb.DuckDBPyConnection, log: Log, topic: Topic, chunks: list[Chunk], shown: list[str]
+) -> None:
+    recent = [(chunk, log.open(chunk)) for chunk in chunks if not chunk.is_history]
+    stream = "_recent_" + topic.name.replace(".", "_")
+    engine.register(stream, _RecentRows(topic, recent))
+    rows = f"FROM {stream}"
+    if history := [str(log.database.folder / str(c.file)) for c in chunks if c.is_history]:
+        # DuckDB reads these characters in a path as a pattern.
+        paths = [re.sub(r"([*?\[])", r"[\1]", path).replace("'", "''") for path in history]
+        listed = ", ".join(f"'{path}'" for path in paths)
+        rows += f""" UNION ALL BY NAME
+            FROM read_parquet([{listed}], union_by_name = true, hive_partitioning = false)"""
+    engine.execute(
+        f"""CREATE OR REPLACE VIEW {topic.name}_log AS
+            SELECT '{topic.name}/' || shard || '/' || sequence AS id, * FROM ({rows})"""
+    )
+    current = f"FROM {topic.name}_log"
+    if shown and "turn" in topic.schema.names:
+        current += f" WHERE {' AND '.join(shown)}"
+    if topic.key:
+        current += f""" QUALIFY row_number() OVER
+            (PARTITION BY {topic.key} ORDER BY time DESC, shard DESC, sequence DESC) = 1"""
+        if "retracted" in topic.schema.names:
+            current += " AND retracted IS NOT TRUE"
+    engine.execute(f"CREATE OR REPLACE VIEW {topic.name} AS {current}")
+
+
+class _RecentRows:
+    """Decodes a chunk at a time, and starts afresh for each scan of it in a query."""
+
+    def __init__(self, topic: Topic, chunks: list[tuple[Chunk, object]]) -> None:
+        self._schema = topic.schema
+        self._chunks = chunks
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        batches = (decode_recent(chunk, content, self._schema) for chunk, content in self._chunks)
+        reader = pa.RecordBatchReader.from_batches(self._schema, batches)
+        return reader.__arrow_c_stream__(requested_schema)

@@ -1,0 +1,72 @@
+"""A timeline's place in the log, and its snapshots."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import pyarrow as pa
+from filelock import FileLock
+
+from wakeline.core.clock import Clock
+from wakeline.core.stage import Snapshot
+from wakeline.store.chunks import read_ipc, to_ipc
+from wakeline.store.database import Database
+from wakeline.store.files import try_lock
+
+
+@dataclass(frozen=True)
+class Position:
+    """How far a timeline has come."""
+
+    clock: Clock = field(default_factory=Clock)
+    setup: int = -1
+    """The sequence of the setup marker in force."""
+    lengths: dict[str, int] = field(default_factory=dict)
+    """The next sequence of each topic."""
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Position":
+        parts = json.loads(text)
+        clock = parts["clock"] | {"last_times_us": tuple(parts["clock"]["last_times_us"])}
+        return cls(**parts | {"clock": Clock(**clock)})
+
+
+def timeline_folder(store: Path, timeline: int) -> Path:
+    return store / "timelines" / str(timeline)
+
+
+def lock_timeline(store: Path, timeline: int) -> FileLock | None:
+    """The right to write a timeline's shards, unless another process has it."""
+    return try_lock(store / "timelines" / f"{timeline}.lock")
+
+
+def position_of(database: Database, timeline: int) -> Position:
+    text = database.value("SELECT position FROM timelines WHERE id = ?", timeline)
+    return Position.from_json(text) if text else Position()
+
+
+def encode_state(state: Mapping[str, Snapshot]) -> bytes:
+    tables = [
+        {"stage": stage, "name": name, "table": to_ipc(table, "zstd")}
+        for stage, snapshot in state.items()
+        for name, table in snapshot.items()
+    ]
+    return to_ipc(pa.Table.from_pylist(tables), None)
+
+
+def last_snapshot(
+    database: Database, timeline: int, turn: int
+) -> tuple[Position, dict[str, dict[str, pa.Table]]] | None:
+    """The latest snapshot taken at or before a turn, by stage."""
+    query = """SELECT position, state FROM snapshots WHERE timeline = ? AND turn <= ?
+               ORDER BY turn DESC LIMIT 1"""
+    for position, encoded in database.rows(query, timeline, turn):
+        state: dict[str, dict[str, pa.Table]] = {}
+        for row in read_ipc(encoded).read_all().to_pylist():
+            state.setdefault(row["stage"], {})[row["name"]] = read_ipc(row["table"]).read_all()
+        return Position.from_json(position), state
+    return None

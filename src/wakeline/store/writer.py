@@ -1,0 +1,88 @@
+"""The one writer of a timeline's shards."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from wakeline.core.ledger import BLOCK_ROWS
+from wakeline.core.pipeline import Pipeline
+from wakeline.core.stage import Batch, Snapshot
+from wakeline.store.database import Database
+from wakeline.store.files import sync
+from wakeline.store.log import Log
+from wakeline.store.shard_writer import ShardWriter
+from wakeline.store.timelines import Position, encode_state, position_of, timeline_folder
+
+
+class TimelineWriter:
+    """Whoever makes one holds the timeline's lock. The timeline's number is also its shard."""
+
+    def __init__(self, database: Database, pipeline: Pipeline, timeline: int, scratch: Path):
+        self.database = database
+        self.timeline = timeline
+        self.lag_ms: float | None = None
+        self._pipeline = pipeline
+        self._folder = timeline_folder(database.folder, timeline)
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._remove_uncommitted_files()
+        self._declare_topics()
+
+        log, lengths = Log(database), position_of(database, timeline).lengths
+        self.shards: dict[tuple[str, int], ShardWriter] = {}
+        for topic in pipeline.topics:
+            if topic.name != pipeline.raw.name:
+                length = lengths.get(topic.name, 0)
+                tail = log.scan(topic, timeline, length // BLOCK_ROWS * BLOCK_ROWS, length)
+                self.shards[topic.name, timeline] = ShardWriter(topic.name, scratch, length, tail)
+
+    def append(self, batch: Batch) -> None:
+        for topic, rows in batch.items():
+            self.shards[topic, self.timeline].append(rows)
+
+    def seal(self) -> None:
+        for shard in self.shards.values():
+            shard.seal()
+
+    @contextmanager
+    def commit(
+        self, position: Position, state: Mapping[str, Snapshot] | None, raw_turn: int | None
+    ) -> Iterator[None]:
+        """One transaction for what was appended, the position that it leads to, a snapshot if
+        given, and whatever the caller writes inside it. Raw lines expire with `raw_turn`."""
+        encoded = None if state is None else encode_state(state)
+        database, place = self.database, position.to_json()
+        with database.transaction():
+            yield
+            moved = [
+                writer.commit(database, self.timeline, shard, raw_turn)
+                for (_, shard), writer in self.shards.items()
+            ]
+            if any(moved):
+                sync(self._folder)
+            database.put(
+                "timelines", id=self.timeline, pipeline=self._pipeline.name, position=place,
+                lag_ms=self.lag_ms,
+            )  # fmt: skip
+            if encoded is not None:
+                database.put(
+                    "snapshots", timeline=self.timeline, turn=position.clock.next_turn,
+                    time_us=position.clock.time_us, position=place, state=encoded,
+                )  # fmt: skip
+
+    def _declare_topics(self) -> None:
+        with self.database.transaction():
+            for topic in self._pipeline.topics:
+                schema = topic.columns.serialize().to_pybytes()
+                self.database.put(
+                    "topics", name=topic.name, schema=schema, by=topic.by, key=topic.key
+                )
+            for name, query in self._pipeline.views.items():
+                self.database.put("views", name=name, query=query)
+
+    def _remove_uncommitted_files(self) -> None:
+        query = "SELECT file FROM chunks WHERE timeline = ? AND file IS NOT NULL"
+        listed = {
+            self.database.folder / file for (file,) in self.database.rows(query, self.timeline)
+        }
+        for path in set(self._folder.iterdir()) - listed:
+            path.unlink()
