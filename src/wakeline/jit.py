@@ -3,13 +3,15 @@
 import hashlib
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core import event
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -20,6 +22,21 @@ _OWN_IMPORT = re.compile(rb"^from (wakeline[\w.]*) import (\w*)", re.MULTILINE)
 def cache_folder() -> Path:
     """Where compiled kernels and the coastline index are kept. Safe to delete."""
     return Path(os.environ.get("WAKELINE_CACHE") or platformdirs.user_cache_path("wakeline"))
+
+
+@contextmanager
+def watch_compiler(on_compile: Callable[[], None]) -> Iterator[None]:
+    """Call back whenever a kernel is not in the cache and has to be compiled."""
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: object) -> None:
+            on_compile()
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield
 
 
 def kernel(function: F) -> F:

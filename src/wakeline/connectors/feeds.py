@@ -30,6 +30,7 @@ class Feed(Protocol):
 
 def open_feed(url: str, timeout_s: float, say: Say) -> Feed:
     """Listeners are bound at once, so that what is sent while the pipeline starts is kept."""
+    kinds: dict[str, Callable[[str, int, float, Say], Feed]]
     kinds = {"tcp": TcpClient, "tcp-listen": TcpListener, "udp": UdpListener}
     try:
         parts = urlsplit(url)
@@ -41,10 +42,9 @@ def open_feed(url: str, timeout_s: float, say: Say) -> Feed:
             f"{url} is not a feed; write tcp://HOST:PORT, tcp-listen://HOST:PORT or udp://HOST:PORT."
         )
     try:
-        feed: Feed = kind(parts.hostname or "127.0.0.1", port, timeout_s, say)
+        return kind(parts.hostname or "127.0.0.1", port, timeout_s, say)
     except (OSError, UnicodeError) as error:
         raise InputError(f"Cannot open {url} ({error}); check the host and the port.") from error
-    return feed
 
 
 class TcpClient:
@@ -110,7 +110,8 @@ class TcpListener:
                     if key.data is None:
                         self._accept(selector)
                     else:
-                        self._receive(selector, *key.data, inbox)
+                        link, name = key.data
+                        self._receive(selector, link, name, inbox)
             for key in selector.get_map().values():
                 if key.data:
                     key.data[0].close()

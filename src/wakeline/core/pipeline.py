@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import pyarrow as pa
+
 from wakeline.core.decoder import Decoder, Sample
 from wakeline.core.settings import Setting, Settings
 from wakeline.core.stage import Rule, Stage
@@ -33,8 +35,8 @@ class Pipeline:
     """Raises InputError where the source is in no known format."""
     example: bytes
     """A few lines of input that reach every stage."""
-    summarise: Callable[[Callable[[str], list[dict[str, Any]]]], list[str]]
-    """Lines that tell an analyst what a run found, given SQL over what it wrote."""
+    summarise: Callable[[Callable[[str], pa.Table]], list[str | pa.Table]]
+    """Lines and tables that tell an analyst what a run found, given SQL over what it wrote."""
     settings: Sequence[Setting] = ()
     roles: Sequence[str] = ()
     """The kinds of reference file that it takes."""

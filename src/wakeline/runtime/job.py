@@ -18,6 +18,7 @@ from wakeline.store.loads import Load, Source
 class Report:
     """What a run did."""
 
+    pipeline: str
     sources: list[Source] = field(default_factory=list)
     loads: list[Load] = field(default_factory=list)
     already_loaded: list[str] = field(default_factory=list)
@@ -47,7 +48,7 @@ class Job:
     progress: Progress
     stop: threading.Event
     compact: bool
-    report: Report = field(default_factory=Report)
+    report: Report
 
     def recognise(self, name: str, read: Callable[[], Iterator[Lines]]) -> Decoder:
         options = self.setup.intake

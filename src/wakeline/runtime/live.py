@@ -1,4 +1,4 @@
-"""Runs a pipeline on live feeds: whatever has arrived is decoded, analysed and committed at once."""
+"""Runs a pipeline on live feeds: what has arrived is decoded, analysed and committed at once."""
 
 import time
 from collections.abc import Sequence

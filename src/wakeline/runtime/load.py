@@ -131,7 +131,7 @@ def _remaining(reading: Reading, done: int) -> Iterator[pa.RecordBatch]:
     """The sorted rows after the first `done`, less those of files that were left out."""
     source_ids = np.full(reading.part_count, -1, np.int32)
     for file in reading.files:
-        source_ids[file.index] = file.source.id
+        source_ids[file.index] = file.source.id or 0
     for rows in reading.sorter.batches():
         sources = source_ids[to_numpy(rows["source"])]
         rows = pa.record_batch(columns_of(rows) | {"source": sources})

@@ -12,3 +12,6 @@ class Progress:
 
     def advance(self, amount: int) -> None:
         pass
+
+    def compiling(self) -> None:
+        """A kernel is being compiled, which happens once per installation."""

@@ -10,6 +10,7 @@ from wakeline.core.pipeline import Context, Pipeline
 from wakeline.core.settings import resolve
 from wakeline.core.stage import Stage
 from wakeline.store.files import read_file
+from wakeline.store.log import Log
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,12 @@ class Setup:
             for role, files in self.reference.items()
         }
         return pipeline.build(Context(self.settings_for(pipeline), reference, say))
+
+
+def setup_in_force(log: Log, pipeline: Pipeline, timeline: int, sequence: int) -> Setup:
+    """What a row's `setup` column stands for."""
+    marker = log.take(pipeline.markers, timeline, sequence, sequence)
+    return Setup.from_json(marker["value"][0].as_py())
 
 
 def _hashes(files: Sequence[Sequence[str]]) -> list[str]:

@@ -55,7 +55,7 @@ class Sorter:
         )
         step = max(1, BATCH_ROWS // _BLOCK_ROWS)
         for time_us, bounding, block in [*ends[step - 1 : -1 : step], ends[-1]]:
-            parts = []
+            parts: list[pa.RecordBatch] = []
             for number, run in enumerate(self._runs):
                 # Of equal times, those of earlier runs come first.
                 last_block = block if number == bounding else len(run.last_times_us)

@@ -1,4 +1,4 @@
-"""The local runtime: one timeline's rows go through its stages and into the store, in one commit."""
+"""The local runtime: a timeline's rows go through its stages and into the store."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -14,7 +14,7 @@ from wakeline.core.stage import Batch, Snapshot, Stage
 from wakeline.core.topic import REJECTS, Marker
 from wakeline.runtime.job import Job
 from wakeline.runtime.recovery import Recovery
-from wakeline.runtime.setup import Setup
+from wakeline.runtime.setup import Setup, setup_in_force
 from wakeline.store.compactor import Compactor
 from wakeline.store.files import keep_file
 from wakeline.store.loads import Load
@@ -61,8 +61,7 @@ class Timeline:
         unchanged = False
         if found:
             taken_at, state = found
-            marker = log.take(job.pipeline.markers, self.number, taken_at.setup, taken_at.setup)
-            earlier = Setup.from_json(marker["value"][0].as_py())
+            earlier = setup_in_force(log, job.pipeline, self.number, taken_at.setup)
             recovery = Recovery(log, self.number, taken_at, state, earlier.stages)
             unchanged = earlier == job.setup
             self._recover(recovery, earlier, rewind_to)
@@ -123,7 +122,7 @@ class Timeline:
 
     @contextmanager
     def stop(self, load: Load, ended: bool) -> Iterator[None]:
-        """The last commit, with a snapshot. If the load has `ended`, stages publish what is open."""
+        """The last commit, with a snapshot. If the load `ended`, stages publish what is open."""
         if ended:
             self._step_markers(self.clock.mark(Marker.END))
             load.end_turn = self.clock.next_turn

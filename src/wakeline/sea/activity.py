@@ -21,7 +21,7 @@ _PADDING_ROWS = 16
 
 
 class ActivityStage:
-    name: ClassVar[str] = "activity"
+    name: ClassVar[str] = "sea.activity"
     version: ClassVar[int] = 1
     inputs: ClassVar[tuple[Topic, ...]] = (POSITIONS,)
     outputs: ClassVar[tuple[Topic, ...]] = (ACTIVITY,)

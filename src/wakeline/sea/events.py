@@ -26,7 +26,7 @@ _SAVED = [name for name in EPISODE.names or () if name not in ("slot", "zone", "
 
 
 class EventStage:
-    name: ClassVar[str] = "events"
+    name: ClassVar[str] = "sea.events"
     version: ClassVar[int] = 1
     inputs: ClassVar[tuple[Topic, ...]] = (ACTIVITY, MARKERS)
     outputs: ClassVar[tuple[Topic, ...]] = (EVENTS,)

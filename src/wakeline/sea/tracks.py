@@ -1,7 +1,7 @@
 """Turns position reports into tracks, without duplicates or impossible jumps."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,7 @@ from wakeline.core.columns import (
 from wakeline.core.keyed import NO_SLOT, KeyedState
 from wakeline.core.settings import Setting, Settings
 from wakeline.core.stage import Batch, Snapshot
+from wakeline.core.topic import Topic
 from wakeline.geo.sphere import EARTH_RADIUS_M, KNOT_M_S, distance_m
 from wakeline.jit import inline, kernel
 from wakeline.sea.topics import DROPPED, MARKERS, MESSAGES, POSITIONS
@@ -62,10 +63,10 @@ _VESSEL = np.dtype(
 class TrackStage:
     """Every vessel's position report goes to either `sea.positions` or `sea.dropped`."""
 
-    name = "sea.tracks"
-    version = 1
-    inputs = (MESSAGES, MARKERS)
-    outputs = (POSITIONS, DROPPED)
+    name: ClassVar[str] = "sea.tracks"
+    version: ClassVar[int] = 1
+    inputs: ClassVar[tuple[Topic, ...]] = (MESSAGES, MARKERS)
+    outputs: ClassVar[tuple[Topic, ...]] = (POSITIONS, DROPPED)
 
     def __init__(self, settings: Settings) -> None:
         self._limits = (settings["track.max_speed_kn"] * KNOT_M_S, settings["track.slack_m"])

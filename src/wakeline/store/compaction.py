@@ -15,7 +15,7 @@ from wakeline.store.chunks import Chunk, concat, file_name
 from wakeline.store.database import Database
 from wakeline.store.files import sync
 from wakeline.store.log import END, Log
-from wakeline.store.timelines import position_of
+from wakeline.store.timelines import lock_timeline, position_of
 
 SEGMENT_ROWS = 400_000
 _SEGMENT_BYTES = 48 << 20
@@ -77,6 +77,19 @@ def compact_segment(database: Database, run: Sequence[Chunk]) -> None:
             size=path.stat().st_size, file=file,
         )  # fmt: skip
     _remove_files(database, run)
+
+
+def compact_store(database: Database) -> None:
+    """Compact and expire every timeline that no run is writing; a run sees to its own."""
+    for (timeline,) in database.rows("SELECT id FROM timelines"):
+        if lock := lock_timeline(database.folder, timeline):
+            try:
+                expire(database, timeline)
+                for run in due_segments(database, timeline, {}, everything=True):
+                    compact_segment(database, run)
+            finally:
+                lock.release()
+    database.rows("PRAGMA incremental_vacuum")
 
 
 def expire(database: Database, timeline: int) -> None:

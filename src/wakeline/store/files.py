@@ -24,11 +24,11 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def try_lock(path: Path) -> FileLock | None:
+def try_lock(path: Path, timeout_s: float = 0) -> FileLock | None:
     """A lock that ends with its process, or None if another holds it."""
     lock = FileLock(path, thread_local=False)
     try:
-        lock.acquire(blocking=False)
+        lock.acquire(timeout_s)
     except Timeout:
         return None
     return lock

@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
@@ -28,9 +28,9 @@ _SOURCES = pa.schema(
 
 @contextmanager
 def query(
-    database: Database, text: str, within: Load | None = None
+    database: Database, text: str, within: Sequence[Load] = ()
 ) -> Iterator[pa.RecordBatchReader]:
-    """A query's rows as of one commit. With `within`, topics hold only what that load wrote."""
+    """A query's rows as of one commit. With `within`, topics hold only what they wrote."""
     with (
         tempfile.TemporaryDirectory(prefix="wakeline-sql-") as spill,
         duckdb.connect(
@@ -48,10 +48,15 @@ def query(
             reading = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN)
             if len(statements) != 1 or statements[0].type not in reading:
                 raise InputError("Give one SELECT statement; only pipelines write to the store.")
-            result = engine.execute(text).to_arrow_reader(_BATCH_ROWS)
+            result = engine.sql(text).to_arrow_reader(_BATCH_ROWS)
         except duckdb.Error as error:
             raise _explained(error, names) from error
         yield pa.RecordBatchReader.from_batches(result.schema, _checked(result))
+
+
+def table(database: Database, text: str, within: Sequence[Load] = ()) -> pa.Table:
+    with query(database, text, within) as rows:
+        return rows.read_all()
 
 
 def _checked(result: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
@@ -69,7 +74,7 @@ def _explained(error: Exception, names: list[str]) -> InputError:
 
 
 def _declare(
-    engine: duckdb.DuckDBPyConnection, database: Database, text: str, within: Load | None
+    engine: duckdb.DuckDBPyConnection, database: Database, text: str, within: Sequence[Load]
 ) -> list[str]:
     """Make the views that a query may need, and return the names of all that there are."""
     log = Log(database)
@@ -88,7 +93,8 @@ def _declare(
         engine.execute(f"CREATE SCHEMA IF NOT EXISTS {schema}")
     shown = [f"NOT {_turns(*span)}" for span in hidden]
     if within:
-        shown = [_turns(within.timeline, within.first_turn, within.end_turn or END)]
+        spans = (_turns(load.timeline, load.first_turn, load.end_turn or END) for load in within)
+        shown = [" OR ".join(spans)]
     for name, listed in chunks.items():
         _declare_topic(engine, log, topics[name], listed, shown)
     for name in needed & views.keys():

@@ -14,6 +14,8 @@ from wakeline.store.chunks import read_ipc, to_ipc
 from wakeline.store.database import Database
 from wakeline.store.files import try_lock
 
+_LOOK_S = 0.1  # longer than another process holds a timeline's lock just to look at it
+
 
 @dataclass(frozen=True)
 class Position:
@@ -41,7 +43,13 @@ def timeline_folder(store: Path, timeline: int) -> Path:
 
 def lock_timeline(store: Path, timeline: int) -> FileLock | None:
     """The right to write a timeline's shards, unless another process has it."""
-    return try_lock(store / "timelines" / f"{timeline}.lock")
+    return try_lock(store / "timelines" / f"{timeline}.lock", _LOOK_S)
+
+
+def is_being_written(store: Path, timeline: int) -> bool:
+    if lock := lock_timeline(store, timeline):
+        lock.release()
+    return lock is None
 
 
 def position_of(database: Database, timeline: int) -> Position:

@@ -1,5 +1,6 @@
 """Writes rows as a terminal table, CSV, JSON, GeoJSON or Parquet, without holding them all."""
 
+import io
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
@@ -39,6 +40,17 @@ def write(batches: pa.RecordBatchReader, format: str, out: BinaryIO) -> int:
     return count
 
 
+def page(parts: Iterable[str | pa.Table]) -> str:
+    """Lines and small tables as text for a terminal."""
+    out = io.BytesIO()
+    for part in parts:
+        if isinstance(part, str):
+            out.write(printable(part).encode() + b"\n")
+        else:
+            write(part.to_reader(), "table", out)
+    return out.getvalue().decode()
+
+
 def _write_table(schema: pa.Schema, batches: Batches, out: BinaryIO) -> None:
     columns, count = [[name] for name in schema.names], 0
     for batch in batches:
@@ -49,7 +61,7 @@ def _write_table(schema: pa.Schema, batches: Batches, out: BinaryIO) -> None:
 
     laid_out, any_cut = [], False
     for field, cells in zip(schema, columns, strict=True):
-        cells = [_printable(cell[: TABLE_CELL_CHARACTERS + 1]) for cell in cells]
+        cells = [printable(cell[: TABLE_CELL_CHARACTERS + 1]) for cell in cells]
         for row, cell in enumerate(cells):
             if len(cell) > TABLE_CELL_CHARACTERS:
                 cells[row], any_cut = cell[: TABLE_CELL_CHARACTERS - 1] + "…", True
@@ -68,7 +80,8 @@ def _write_table(schema: pa.Schema, batches: Batches, out: BinaryIO) -> None:
     out.write("".join(line + "\n" for line in lines).encode())
 
 
-def _printable(cell: str) -> str:
+def printable(cell: str) -> str:
+    """With control characters spelled out, so that no text can command a terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in cell)
 
 

@@ -7,8 +7,8 @@ from wakeline.core.columns import NO_TIME, Array, text_column, to_arrow
 from wakeline.jit import inline, kernel
 from wakeline.sea.formats import ais_layout
 from wakeline.sea.formats.ais_layout import HEADER, LAYOUTS, Number, Text
-from wakeline.sea.formats.sentences import civil_time_us
 from wakeline.sea.topics import MESSAGES
+from wakeline.tables.times import civil_time_us
 
 _LAYOUT_COUNT = max(LAYOUTS) + 1
 _TYPES = {field.name: field.type for field in MESSAGES.columns}

@@ -19,8 +19,8 @@ _RECOGNITION_BYTES = 1 << 20
 _BASE_STATION_REPORT = 4
 
 
-def is_nmea(lines: Lines) -> bool:
-    head = bytes(lines.content[:_RECOGNITION_BYTES])
+def is_nmea(sample: Sample) -> bool:
+    head = bytes(next(sample.read(), Lines.split(b"")).content[:_RECOGNITION_BYTES])
     return not head.lstrip().startswith(b'{"') and _NMEA.search(head) is not None
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from wakeline.core.columns import NO_TIME, SECOND_US, Array
 from wakeline.jit import inline, kernel
-from wakeline.tables.times import _midnight_us, parse_time
+from wakeline.tables.times import civil_time_us, parse_time
 
 MAX_LINE_BYTES = 2048
 CHARS_PER_WORD = 10  # of six bits each, left-aligned in the low 60 bits of an int64
@@ -76,14 +76,6 @@ _PADDING = _SEPARATOR | np.isin(np.arange(256), list(b" \"'[]<>():\r\n\xef\xbb\x
 
 
 @inline
-def civil_time_us(year: int, month: int, day: int, hour: int, minute: int, second: int) -> int:
-    midnight_us = _midnight_us(year, month, day)
-    if midnight_us == NO_TIME or hour > 23 or minute > 59 or second > 59:
-        return NO_TIME
-    return midnight_us + ((hour * 60 + minute) * 60 + second) * SECOND_US
-
-
-@inline
 def pack_payload(data: Array, at: int, end: int, words: Array, word: int) -> tuple[int, int]:
     """Pack characters until one is not payload. Returns where that is, and their XOR."""
     checksum = 0
@@ -94,7 +86,7 @@ def pack_payload(data: Array, at: int, end: int, words: Array, word: int) -> tup
             if _SIX_BITS[byte] < 0:
                 break
             shift -= 6
-            packed |= np.int64(_SIX_BITS[byte]) << shift
+            packed |= int(_SIX_BITS[byte]) << shift
             checksum ^= byte
             at += 1
         words[word] = packed
@@ -185,7 +177,7 @@ def _read_tag_block(data: Array, at: int, end: int, line: Any) -> int:
         field, before, byte = at, checksum, _STAR
         while at < end:
             byte = data[np.uintp(at)]
-            if byte == _COMMA or byte == _STAR or byte == _BACKSLASH:
+            if (byte == _COMMA) | (byte == _STAR) | (byte == _BACKSLASH):
                 break
             checksum ^= byte
             at += 1

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test lint bench
+
+install: .venv/installed
+	@echo "Installed. Put wakeline on your path with: . $(BIN)/activate"
+
+demo: .venv/installed
+	mkdir -p demo
+	$(BIN)/wakeline simulate sea -o demo/traffic.nm4 --zones demo/reserves.geojson
+	rm -rf demo/store
+	$(BIN)/wakeline run sea demo/traffic.nm4 --zones demo/reserves.geojson --store demo/store
+	@echo "To put wakeline on your path: . $(BIN)/activate"
+
+test: .venv/installed-dev
+	$(BIN)/python -m pytest -n 2
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: .venv/installed-bench
+	$(BIN)/python -m benchmarks $(PARTS)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@

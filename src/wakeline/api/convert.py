@@ -1,0 +1,99 @@
+"""Decodes files into rows, before any cleaning and with no store."""
+
+import tempfile
+import threading
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wakeline.api.options import intake_options
+from wakeline.api.pipelines import pipeline_named
+from wakeline.api.sources import Locations, Sources, each
+from wakeline.connectors.files import InputFile
+from wakeline.core.columns import columns_of, record_batch
+from wakeline.core.decoder import Decoded, Decoder, Sample
+from wakeline.core.settings import resolve
+from wakeline.core.topic import TURN
+from wakeline.core.words import counted
+from wakeline.errors import InputError
+from wakeline.jit import watch_compiler
+from wakeline.runtime.intake import nothing_read, reject_rows
+from wakeline.runtime.progress import Progress
+from wakeline.store.loads import Source
+
+
+def decode(
+    sources: Iterable[Locations],
+    settings: Mapping[str, object] | None = None,
+    timezone: str | None = None,
+    input_format: str | None = None,
+    progress: Progress | None = None,
+) -> pa.RecordBatchReader:
+    """A row per message, in the order of the files, with the `line` at which it ends."""
+    pipeline, progress = pipeline_named("sea"), progress or Progress()
+    options, values = (
+        intake_options(input_format, timezone),
+        resolve(pipeline.settings, settings or {}),
+    )
+    (lineage,) = pipeline.rows.parents
+    hidden = (TURN.name, lineage.first, lineage.shard, "time_from_arrival")
+    fields = [field for field in pipeline.rows.columns if field.name not in hidden]
+    schema = pa.schema([*fields, ("line", pa.int64())])
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        with ExitStack() as cleanup:
+            cleanup.enter_context(watch_compiler(progress.compiling))
+            found = Sources.open(each(sources), cleanup, threading.Event(), progress.say)
+            if found.feeds:
+                raise InputError("Only files can be converted; read a feed with `wakeline run`.")
+            found.settle_pipes(Path(cleanup.enter_context(tempfile.TemporaryDirectory())), False)
+            failures = []
+            for file in found.files:
+                sample = Sample(
+                    file.name, file.lines, values, options.input_format, options.timezone
+                )
+                try:
+                    for rows in _rows(file, pipeline.recognise(sample), progress):
+                        last = pc.subtract(rows["parents"].offsets[1:], 1)
+                        line = rows["parents"].values.take(last)
+                        yield record_batch(schema, columns_of(rows) | {"line": line})
+                except InputError as error:
+                    failures.append(error)
+                    if not file.found or len(failures) == len(found.files):
+                        raise
+                    progress.say(f"Skipped: {error}")
+
+    rest = batches()
+    first = next(rest)  # so that unusable input is refused before any output is begun
+    return pa.RecordBatchReader.from_batches(schema, chain([first], rest))
+
+
+def _rows(file: InputFile, decoder: Decoder, progress: Progress) -> Iterator[pa.RecordBatch]:
+    def parts() -> Iterator[Decoded]:
+        yield from map(decoder.decode, file.lines())
+        yield decoder.finish()
+
+    reasons: Counter[str] = Counter()
+    first_rejects, any_row = None, False
+    for part in parts():
+        reasons.update(reject.reason for reject in part.rejects)
+        first_rejects = first_rejects or part.rejects[:1]
+        if len(part.rows):
+            any_row = True
+            yield part.rows
+    if not any_row:
+        rejects = reject_rows(file.name, first_rejects) if first_rejects else None
+        raise nothing_read(Source(file.name, decoder.format), rejects)
+    if first_rejects:
+        counts = ", ".join(f"{reason} ({count:,})" for reason, count in reasons.most_common())
+        progress.say(
+            f"Left out {counted(reasons.total(), 'line')} of {file.name}, "
+            f"the first being line {first_rejects[0].line}: {counts}."
+        )
+    for note in decoder.notes():
+        progress.say(note)

@@ -1,0 +1,26 @@
+"""The built-in pipelines, imported only when one is wanted."""
+
+from importlib import import_module
+
+from wakeline.core.pipeline import Pipeline
+from wakeline.errors import InputError
+
+PIPELINES = ("sea",)
+
+
+def pipeline_named(name: str) -> Pipeline:
+    if name not in PIPELINES:
+        raise InputError(
+            f"There is no pipeline called {name!r}; choose from {', '.join(PIPELINES)}."
+        )
+    pipeline: Pipeline = import_module(f"wakeline.{name}.pipeline").PIPELINE
+    return pipeline
+
+
+def pipeline_writing(topic: str) -> Pipeline:
+    names: list[str] = []
+    for pipeline in map(pipeline_named, PIPELINES):
+        names += [known.name for known in pipeline.topics]
+        if topic in names:
+            return pipeline
+    raise InputError(f"There is no topic called {topic}; there are {', '.join(names)}.")

@@ -1,0 +1,71 @@
+"""Turns what users name as sources into files and feeds."""
+
+import os
+import re
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from wakeline.connectors.feeds import Feed, Say, open_feed
+from wakeline.connectors.files import InputFile, find_files, read_whole, unreadable
+from wakeline.connectors.pipes import Pipe
+from wakeline.errors import InputError
+
+Location = str | os.PathLike[str]
+Locations = Location | Iterable[Location]
+
+
+def each(given: Iterable[Locations]) -> Iterator[str]:
+    for item in given:
+        yield from [os.fspath(item)] if isinstance(item, str | os.PathLike) else each(item)
+
+
+@dataclass
+class Sources:
+    files: list[InputFile] = field(default_factory=list)
+    feeds: list[Feed] = field(default_factory=list)
+    pipes: list[Pipe] = field(default_factory=list)
+
+    @classmethod
+    def open(
+        cls, names: Iterable[str], cleanup: ExitStack, stop: threading.Event, say: Say,
+        timeout_s: float = 0, skip: Path | None = None,
+    ) -> "Sources":  # fmt: skip
+        """`skip` is a folder not to look into. Feeds stay open until `cleanup` ends."""
+        sources = cls()
+        for name in dict.fromkeys(names):
+            path = Path(name).expanduser()
+            if re.match(r"[\w-]{2,}://", name):
+                sources.feeds.append(open_feed(name, timeout_s, say))
+                cleanup.callback(sources.feeds[-1].close)
+            elif name == "-":
+                stdin = os.fdopen(os.dup(sys.stdin.fileno()), "rb", buffering=0)
+                sources.pipes.append(Pipe("standard input", stdin, stop))
+            elif path.is_fifo() or path.is_char_device():
+                try:
+                    sources.pipes.append(Pipe(name, path.open("rb", buffering=0), stop))
+                except OSError as error:
+                    raise unreadable(name, error) from error
+            elif files := list(find_files(path, skip)):
+                sources.files += files
+            else:
+                raise InputError(f"{name} holds no files; check the path.")
+        if not (sources.files or sources.feeds or sources.pipes):
+            raise InputError("Name a source: a file, a folder, - or a URL like tcp://HOST:PORT.")
+        return sources
+
+    def settle_pipes(self, scratch: Path, live: bool | None) -> None:
+        """Make each pipe a file or a feed: as `live` says, or else by how its bytes come."""
+        for index, pipe in enumerate(self.pipes):
+            if live or self.feeds or (live is None and not pipe.carries_a_file()):
+                self.feeds.append(pipe)
+            else:
+                self.files += pipe.spool(scratch / f"pipe-{index}")
+
+
+def read_reference(given: Locations) -> list[tuple[str, bytes]]:
+    files = [file for name in each([given]) for file in find_files(Path(name).expanduser())]
+    return [(file.name, read_whole(file)) for file in files]

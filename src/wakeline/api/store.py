@@ -1,0 +1,147 @@
+"""The Python interface. What is slow to import is imported by the method that needs it."""
+
+import os
+import signal
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from wakeline.api import options
+from wakeline.api.pipelines import pipeline_named, pipeline_writing
+from wakeline.api.sources import Locations, each
+from wakeline.core.topic import RowId
+from wakeline.runtime.job import Report
+from wakeline.runtime.progress import Progress
+from wakeline.store.database import Database, store_errors
+from wakeline.store.log import Log
+
+TRACE_LIMIT = 20_000
+
+
+class Store:
+    """A folder of topics. It holds nothing open, so threads may share it."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder).expanduser()
+
+    def __repr__(self) -> str:
+        return f"wakeline.open({str(self.folder)!r})"
+
+    def run(
+        self,
+        pipeline: str,
+        *sources: Locations,
+        settings: Mapping[str, object] | None = None,
+        timezone: str | None = None,
+        input_format: str | None = None,
+        bbox: options.Box | None = None,
+        start: options.Time | None = None,
+        until: options.Time | None = None,
+        speed: float | None = None,
+        redo: bool = False,
+        timeout_s: float = 60.0,
+        live: bool | None = None,
+        compact: bool = True,
+        progress: Progress | None = None,
+        stop: threading.Event | None = None,
+        **reference: Locations | None,
+    ) -> Report:
+        """Load files, then follow feeds until `stop` is set. The options are those of the command.
+
+        Reference files go by their role, as in `zones="reserves.geojson"`. Without `stop`, Ctrl-C
+        stops the run cleanly and then raises KeyboardInterrupt.
+        """
+        from wakeline.api.run import context_for, run, stop_on
+
+        chosen, progress = pipeline_named(pipeline), progress or Progress()
+        intake = options.intake_options(input_format, timezone, bbox, start, until)
+        context = context_for(chosen, settings or {}, reference, progress)
+        with stop_on(*([] if stop else [signal.SIGINT])) as interrupted:
+            report = run(
+                self.folder, chosen, list(each(sources)), context, intake, progress,
+                stop or interrupted, redo=redo, live=live, compact=compact,
+                speed=None if speed is None else options.positive(speed, "The speed"),
+                timeout_s=options.positive(timeout_s, "The time-out"),
+            )  # fmt: skip
+        if interrupted.is_set():
+            raise KeyboardInterrupt
+        return report
+
+    def summary(self, report: Report) -> str:
+        """What a run read and found, as `wakeline run` prints it."""
+        from wakeline.api.summary import summary_parts
+        from wakeline.tables.writer import page
+
+        with self._open() as database:
+            return page(summary_parts(database, pipeline_named(report.pipeline), report))
+
+    def sql(self, query: str) -> pa.Table:
+        """The result of one SELECT, in DuckDB's dialect."""
+        with self.stream(query) as batches:
+            return batches.read_all()
+
+    @contextmanager
+    def stream(self, query: str) -> Iterator[pa.RecordBatchReader]:
+        """The same in batches, for results that are larger than memory."""
+        from wakeline.store import sql
+
+        with ExitStack() as cleanup:
+            with self._open() as database:
+                batches = cleanup.enter_context(sql.query(database, query))
+            yield batches
+
+    def subscribe(
+        self, topic: str, from_start: bool = False, timeout_s: float | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """Batches of the rows committed after this call, or of all rows, with every revision.
+
+        It ends once none has come for `timeout_s`, and otherwise never.
+        """
+        from wakeline.store.follow import follow
+
+        with self._open(create=True) as database:
+            log = Log(database)
+            if topic not in log.topics():  # its pipeline may be about to start
+                pipeline_writing(topic)
+            reached = {} if from_start else log.ends(topic)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            with self._open() as database:
+                yield from follow(Log(database), topic, reached, timeout_s)
+
+        return batches()
+
+    def trace(self, id: str, limit: int = TRACE_LIMIT) -> dict[str, Any]:
+        """A row's `nodes` and `edges` back to raw lines; `truncated` past `limit` rows a topic."""
+        from wakeline.trace.walk import walk
+
+        root = RowId.parse(id)
+        with self._open() as database:
+            return walk(Log(database), pipeline_writing(root.topic), root, limit)
+
+    def status(self) -> dict[str, Any]:
+        """Lists of `topics`, `sources`, `rejects` by reason, and `stages` with their lag."""
+        from wakeline.api.status import status_of
+
+        with self._open() as database:
+            return status_of(database)
+
+    def compact(self, keep: str | timedelta | None = None) -> None:
+        """Move recent rows to Parquet. `keep`, such as "30d" or "forever", sets the retention."""
+        from wakeline.store.compaction import compact_store
+
+        keep_us = None if keep is None else options.period_us(keep)
+        with self._open(create=keep is not None) as database:
+            if keep is not None:
+                database.put("options", name="keep_us", value=keep_us)
+            compact_store(database)
+
+    @contextmanager
+    def _open(self, create: bool = False) -> Iterator[Database]:
+        with store_errors(self.folder), closing(Database(self.folder, create)) as database:
+            yield database

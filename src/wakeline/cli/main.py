@@ -1,0 +1,50 @@
+"""The `wakeline` command. Each command imports what it needs, so that `--help` is quick."""
+
+import os
+import sys
+
+import click
+
+from wakeline.cli import reading, running
+from wakeline.errors import CheckError, WakelineError
+
+_INTERRUPTED = 130
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="wakeline")
+def wakeline() -> None:
+    """Real-time findings from sensor feeds, each traceable to its raw bytes."""
+
+
+for _command in (*running.COMMANDS, *reading.COMMANDS):
+    wakeline.add_command(_command)
+
+
+def main() -> None:
+    try:
+        code = wakeline.main(prog_name="wakeline", standalone_mode=False)
+        sys.stdout.flush()
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        code = 2
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "wakeline"
+        code = _fail(f"{error.format_message().rstrip('.')}; see `{command} --help`.", 2)
+    except WakelineError as error:
+        code = _fail(str(error), 1 if isinstance(error, CheckError) else 2)
+    except (click.Abort, KeyboardInterrupt):
+        code = _INTERRUPTED
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit flushes again
+        if isinstance(error, BrokenPipeError):
+            sys.exit(1)
+        place = error.filename or "the output"
+        code = _fail(f"Cannot use {place} ({error.strerror or error}); check it and its disk.", 2)
+    sys.exit(code)
+
+
+def _fail(message: str, code: int) -> int:
+    shown = "".join(c if c.isprintable() else " " for c in message)
+    click.echo(f"Error: {shown}", err=True)
+    return code

@@ -1,0 +1,99 @@
+"""The commands that only read."""
+
+import json
+from pathlib import Path
+
+import click
+
+import wakeline
+from wakeline.cli import shared
+
+_TREE_LIMIT = 3
+_SOURCES_SHOWN = 20
+
+
+@click.command()
+@click.argument("query")
+@click.option(
+    "--format", type=click.Choice(shared.FORMATS, case_sensitive=False),
+    help="Default: by the output's name, else table.",
+)  # fmt: skip
+@shared.output_option
+@shared.store_option
+def sql(query: str, format: str | None, output: Path | None, store: str | None) -> None:
+    """Query the store in DuckDB's SQL, also while a pipeline runs.
+
+    \b
+    wakeline sql "SELECT * FROM sea.events WHERE kind = 'fishing_in_zone'" --format geojson
+    """
+    from wakeline.tables.writer import write
+
+    format = format or shared.format_for(output, "table")
+    with wakeline.open(store).stream(query) as rows, shared.opened(output, format) as out:
+        write(rows, format, out)
+
+
+@click.command()
+@click.argument("id")
+@click.option("--format", type=click.Choice(["tree", "json"]), default="tree", show_default=True)
+@click.option(
+    "--limit", type=click.IntRange(1), metavar="N",
+    help="Rows to show of each topic. Default: 3 in a tree, 20,000 in JSON.",
+)  # fmt: skip
+@shared.store_option
+def trace(id: str, format: str, limit: int | None, store: str | None) -> None:
+    """Show what led to a row, back to the raw lines.
+
+    \b
+    wakeline trace sea.events/0/42
+    """
+    from wakeline.api.store import TRACE_LIMIT
+    from wakeline.trace.tree import tree_lines
+
+    if format == "json":
+        shared.show(json.dumps(wakeline.open(store).trace(id, limit or TRACE_LIMIT)) + "\n")
+    else:
+        lines = tree_lines(wakeline.open(store).trace(id, limit or _TREE_LIMIT))
+        shared.show("".join(line + "\n" for line in lines))
+
+
+@click.command()
+@click.option("--format", type=click.Choice(["table", "json"]), default="table", show_default=True)
+@shared.store_option
+def status(format: str, store: str | None) -> None:
+    """Show topics, sources, rejects by reason, and each stage's lag."""
+    import pyarrow as pa
+
+    from wakeline.tables.writer import page
+
+    opened = wakeline.open(store)
+    found = opened.status()
+    if format == "json":
+        shared.show(json.dumps(found) + "\n")
+        return
+    kept = f"rows for {found['keep_hours']:g} hours" if found["keep_hours"] else "everything"
+    parts = [f"The store in {opened.folder} has format {found['format']} and keeps {kept}."]
+    for name in ("topics", "sources", "rejects", "stages"):
+        rows = found[name]
+        if name == "sources" and len(rows) > _SOURCES_SHOWN:
+            parts += ["", f"The last {_SOURCES_SHOWN} of {len(rows):,} in the table `sources`:"]
+            parts.append(pa.Table.from_pylist(rows[-_SOURCES_SHOWN:]))
+        else:
+            parts += ["", pa.Table.from_pylist(rows) if rows else f"No {name}."]
+    shared.show(page(parts))
+
+
+@click.command()
+@click.argument("pipeline", default="sea")
+@shared.store_option
+def settings(pipeline: str, store: str | None) -> None:
+    """List what --set can change, with the defaults."""
+    from wakeline.api.pipelines import pipeline_named
+
+    for setting in pipeline_named(pipeline).settings:
+        default = setting.default if setting.choices else f"{setting.default:g}"
+        choices = f" One of {', '.join(setting.choices)}." if setting.choices else ""
+        shared.show(f"{f'{setting.name}={default}':<38} {setting.meaning}{choices}\n")
+
+
+COMMANDS = (sql, trace, status, settings)

@@ -1,0 +1,74 @@
+"""Options and output that several commands have."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from wakeline.errors import InputError
+
+FORMATS = ("table", "csv", "json", "geojson", "parquet")
+
+
+def _assignments(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    for item in given:
+        if "=" not in item:
+            raise click.BadParameter(f"{item!r} is not NAME=VALUE")
+    return {name.strip(): value for name, value in (item.split("=", 1) for item in given)}
+
+
+store_option = click.option(
+    "--store", metavar="DIR", help="Default: $WAKELINE_STORE, else ./wakeline-store."
+)
+set_option = click.option(
+    "--set", "settings", metavar="NAME=VALUE", multiple=True, callback=_assignments,
+    help="Change a setting; `wakeline settings` lists them.",
+)  # fmt: skip
+timezone_option = click.option(
+    "--timezone", metavar="ZONE", help="Of times that name none, like Europe/Oslo. Default: UTC."
+)
+input_format_option = click.option(
+    "--input-format", metavar="FORMAT", help="nmea, csv or jsonl. Default: told from the content."
+)
+output_option = click.option(
+    "-o", "--output", type=click.Path(dir_okay=False, path_type=Path),
+    help="Write to this file. Default: standard output.",
+)  # fmt: skip
+
+
+def format_for(output: Path | None, default: str) -> str:
+    suffix = output.suffix.lower().lstrip(".") if output else ""
+    return suffix if suffix in FORMATS else "csv" if output else default
+
+
+@contextmanager
+def opened(output: Path | None, format: str = "") -> Iterator[BinaryIO]:
+    """Standard output, or a file that replaces `output` only once it is whole."""
+    if output is None or str(output) == "-":
+        if format == "parquet" and sys.stdout.isatty():
+            raise InputError("Parquet is not for a terminal; add -o FILE.")
+        yield sys.stdout.buffer
+    elif output.exists() and not output.is_file():
+        with output.open("wb") as device:
+            yield device
+    else:
+        target = output.resolve()
+        draft = target.with_name(f".{target.name}.{os.getpid()}.part")
+        try:
+            with draft.open("wb") as file:
+                yield file
+            draft.replace(target)
+        except OSError as error:
+            raise InputError(
+                f"Cannot write {output} ({error.strerror or error}); check its folder and disk."
+            ) from error
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def show(text: str) -> None:
+    sys.stdout.buffer.write(text.encode())

@@ -1,0 +1,36 @@
+"""Follows a topic as other threads and processes write it."""
+
+import math
+import time
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wakeline.store.log import Log
+
+_POLL_S = 0.01
+
+
+def follow(
+    log: Log, name: str, reached: dict[int, int], timeout_s: float | None
+) -> Iterator[pa.RecordBatch]:
+    """Rows from the sequence that each shard has `reached`, until none has come for a time."""
+    patience_s = math.inf if timeout_s is None else timeout_s
+    deadline, version = time.monotonic() + patience_s, None
+    while True:
+        if version != (version := log.database.value("PRAGMA data_version")):
+            for shard, end in log.ends(name).items():
+                if reached.get(shard, 0) < end:
+                    for rows in log.scan(log.topic(name), shard, reached.get(shard, 0), end):
+                        yield _with_ids(rows, f"{name}/{shard}/")
+                    reached[shard], deadline = end, time.monotonic() + patience_s
+        elif time.monotonic() >= deadline:
+            return
+        else:
+            time.sleep(_POLL_S)
+
+
+def _with_ids(rows: pa.RecordBatch, prefix: str) -> pa.RecordBatch:
+    ids = pc.binary_join_element_wise(prefix, rows["sequence"].cast(pa.string()), "")
+    return rows.add_column(0, "id", ids)

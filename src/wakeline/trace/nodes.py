@@ -1,0 +1,81 @@
+"""Describes rows for a trace, in values that JSON can hold."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from wakeline.core.columns import columns_of
+from wakeline.core.lines import readable
+from wakeline.core.pipeline import Pipeline
+from wakeline.core.topic import STAMP, TURN, Topic
+from wakeline.runtime.setup import Setup, setup_in_force
+from wakeline.store.chunks import stored_columns
+from wakeline.store.loads import find_sources
+from wakeline.store.log import Log
+from wakeline.tables.render import as_text
+
+Node = dict[str, Any]
+
+
+class Describer:
+    def __init__(self, log: Log, pipeline: Pipeline) -> None:
+        self._log, self._pipeline = log, pipeline
+        self._setups: dict[tuple[int, int], Setup] = {}
+        self._stages = {t.name: stage.name for stage in pipeline.stage_types for t in stage.outputs}
+
+    def describe(self, topic: Topic, rows: pa.RecordBatch) -> Iterator[tuple[Node, dict[str, Any]]]:
+        """Each row of one shard as a node, and as it is."""
+        if not len(rows):
+            return
+        shard = rows["shard"][0].as_py()
+        if topic.name == self._pipeline.raw.name:
+            (source,) = find_sources(self._log.database, "id = ?", shard)
+            for row in rows.to_pylist():
+                line = {"source": source.name, "line": row["line"], "text": readable(row["text"])}
+                yield {"id": f"{topic.name}/{shard}/{row['sequence']}", "kind": "raw"} | line, row
+            return
+        lineage = {field.name for field in (TURN, *STAMP)}
+        lineage |= {name for span in topic.parents for name in (span.first, span.last, span.shard)}
+        shown = [name for name in stored_columns(rows).schema.names if name not in lineage]
+        explain, stage = self._pipeline.explain.get(topic.name), self._stages.get(topic.name)
+        plain = pa.record_batch({name: _plain(c) for name, c in columns_of(rows).items()})
+        for row in plain.to_pylist():
+            node: Node = {"id": f"{topic.name}/{shard}/{row['sequence']}", "kind": "row"}
+            node["values"] = {name: row[name] for name in shown if row[name] is not None}
+            if stage:
+                setup = self._setup(shard, row["setup"])
+                node |= {"stage": stage, "version": setup.stages[stage]}
+                if explain:
+                    node["rules"] = [dict(vars(rule)) for rule in explain(row, setup.settings)]
+            yield node, row
+
+    def setup_of(self, shard: int, sequence: int) -> Node:
+        """The reference data in force, and the settings that are not today's defaults."""
+        setup = self._setup(shard, sequence)
+        defaults = {setting.name: setting.default for setting in self._pipeline.settings}
+        return {
+            "settings": {
+                k: value for k, value in setup.settings.items() if value != defaults.get(k)
+            },
+            "reference": [
+                {"role": role, "name": name, "sha256": sha256}
+                for role, files in setup.reference.items()
+                for name, sha256 in files
+            ],
+        }
+
+    def _setup(self, shard: int, sequence: int) -> Setup:
+        if (shard, sequence) not in self._setups:
+            self._setups[shard, sequence] = setup_in_force(
+                self._log, self._pipeline, shard, sequence
+            )
+        return self._setups[shard, sequence]
+
+
+def _plain(column: pa.Array) -> pa.Array:
+    if pa.types.is_timestamp(column.type):
+        return as_text(column)
+    if column.type == pa.float32():  # by way of text, so that 3.1 does not become 3.0999999
+        return column.cast(pa.string()).cast(pa.float64())
+    return column
