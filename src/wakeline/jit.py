@@ -40,13 +40,16 @@ def watch_compiler(on_compile: Callable[[], None]) -> Iterator[None]:
 
 
 def kernel(function: F) -> F:
-    """Compile a loop that Python calls. It releases the GIL, and floats divide as in numpy."""
-    return _compile(function)
+    """Compile a loop that Python calls. It releases the GIL, and floats divide as in numpy.
+
+    It cannot make or return arrays: counting references to them would double the time of most.
+    """
+    return _compile(function, _nrt=False)
 
 
 def inline(function: F) -> F:
     """Compile a small helper into the kernels that call it."""
-    return _compile(function, forceinline=True)
+    return _compile(function, _nrt=False, forceinline=True)
 
 
 def _compile(function: F, **options: bool) -> F:

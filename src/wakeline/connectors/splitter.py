@@ -6,7 +6,7 @@ from wakeline.core.lines import Lines
 
 MAX_LINE_BYTES = 1 << 20
 """Bytes that run on for longer than this with no line ending are given up as one line."""
-_MAX_BATCH_LINES = 1 << 18
+_BATCH_LINES = 1 << 16  # at most, so that a batch stays in the processor's cache
 
 
 class LineSplitter:
@@ -38,8 +38,9 @@ class LineSplitter:
     def split_all(self, blocks: Iterable[bytes]) -> Iterator[Lines]:
         for block in blocks:
             lines = self.split(block)
-            for start in range(0, len(lines), _MAX_BATCH_LINES):
-                yield lines.slice(start, _MAX_BATCH_LINES)
+            step = -(-len(lines) // (len(lines) // _BATCH_LINES + 1))
+            for start in range(0, len(lines), step or 1):
+                yield lines.slice(start, step)
         if self.rest:
             yield self.flush()
 

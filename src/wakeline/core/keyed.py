@@ -4,9 +4,10 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from wakeline.core.columns import Array, text_buffers
+from wakeline.core.blocks import BLOCK, first_bytes, hash_span, item, padded_text
+from wakeline.core.columns import Array
 from wakeline.core.stage import StateMismatch
-from wakeline.jit import inline, kernel
+from wakeline.jit import kernel
 
 NO_SLOT = -1
 
@@ -40,7 +41,7 @@ class KeyedState:
 
     def slots(self, keys: pa.Array) -> Array:
         """The int32 slot of each key, adding those that are new. Null and "" get NO_SLOT."""
-        data, offsets = text_buffers(keys)
+        data, offsets = padded_text(keys)
         slots = np.empty(len(keys), np.int32)
         done = 0
         while True:
@@ -76,10 +77,10 @@ class KeyedState:
         capacity = max(256, len(self._records), 2 * self._count)
         self._records = _enlarged(self._records, capacity)
         self._key_offsets = _enlarged(self._key_offsets, capacity + 1)
-        needed_bytes = int(self._key_offsets[self._count]) + key_length
+        needed_bytes = int(self._key_offsets[self._count]) + key_length + BLOCK
         self._key_bytes = _enlarged(self._key_bytes, max(16 * capacity, 2 * needed_bytes))
         self._table = np.full(1 << (4 * capacity - 1).bit_length(), NO_SLOT, np.int32)
-        data, offsets = text_buffers(self.keys())
+        data, offsets = padded_text(self.keys())
         scratch = np.empty(self._count, np.int32)
         _find_slots(data, offsets, 0, scratch, self._table, self._key_bytes, self._key_offsets, 0)
 
@@ -90,15 +91,6 @@ def _enlarged(values: Array, length: int) -> Array:
     larger = np.zeros(length, values.dtype)
     larger[: len(values)] = values
     return larger
-
-
-@inline
-def hash_bytes(data: Array, start: int, end: int) -> int:
-    """A 32-bit FNV-1a hash, with its high bits folded in so that the low ones are well mixed."""
-    state = 0x811C9DC5
-    for at in range(start, end):
-        state = ((state ^ data[at]) * 0x01000193) & 0xFFFFFFFF
-    return state ^ (state >> 15)
 
 
 @kernel
@@ -115,28 +107,29 @@ def _find_slots(
     """Open addressing. Returns the rows done, which fall short when out of room, and the keys."""
     mask = len(table) - 1
     for row in range(first_row, len(slots)):
-        start, length = offsets[row], offsets[row + 1] - offsets[row]
+        start, length = item(offsets, row), item(offsets, row + 1) - item(offsets, row)
         if length == 0:
             slots[row] = NO_SLOT
             continue
-        bucket = hash_bytes(data, start, start + length) & mask
-        while table[bucket] != NO_SLOT:
-            known = key_offsets[table[bucket]]
-            if key_offsets[table[bucket] + 1] - known == length:
-                difference = 0
-                for at in range(length):
-                    difference |= key_bytes[known + at] ^ data[start + at]
-                if difference == 0:
-                    break
+        bucket = hash_span(data, start, start + length) >> 32 & mask
+        while item(table, bucket) != NO_SLOT:
+            known = item(key_offsets, item(table, bucket))
+            difference = (item(key_offsets, item(table, bucket) + 1) - known) ^ length
+            at = 0
+            while at < length and not difference:
+                theirs = first_bytes(key_bytes, known + at, known + length)
+                difference, at = theirs ^ first_bytes(data, start + at, start + length), at + 8
+            if not difference:
+                break
             bucket = (bucket + 1) & mask
-        if table[bucket] == NO_SLOT:
+        if item(table, bucket) == NO_SLOT:
             used = key_offsets[count]
-            if count + 1 == len(key_offsets) or used + length > len(key_bytes):
+            if count + 1 == len(key_offsets) or used + length + BLOCK > len(key_bytes):
                 return row, count
             for at in range(length):
                 key_bytes[used + at] = data[start + at]
             key_offsets[count + 1] = used + length
             table[bucket] = count
             count += 1
-        slots[row] = table[bucket]
+        slots[np.uint64(row)] = item(table, bucket)
     return len(slots), count

@@ -8,6 +8,8 @@ import pyarrow as pa
 
 from wakeline.core.columns import Array, text_buffers
 
+_SHORT_LINE_BYTES = 32  # shorter lines only cost a second pass
+
 
 @dataclass(frozen=True)
 class Lines:
@@ -19,10 +21,18 @@ class Lines:
 
     @classmethod
     def split(cls, data: bytes | memoryview, first: int = 1, ending: int = ord("\n")) -> "Lines":
-        ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ending)
-        unfinished = len(data) > 0 and data[-1] != ending
-        offsets = np.zeros(len(ends) + 1 + unfinished, np.int32)
-        offsets[1 : len(ends) + 1] = ends + 1
+        from wakeline.core.blocks import places_after  # so that queries need not import numba
+
+        content = np.frombuffer(data, np.uint8)
+        content.flags.writeable = False
+        room = len(data) // _SHORT_LINE_BYTES
+        while True:
+            offsets = np.zeros(room + 2, np.int32)
+            count = places_after(content, ending, offsets[1:-1])
+            if count <= room:
+                break
+            room = count
+        offsets = offsets[: count + 1 + (len(data) > 0 and data[-1] != ending)]
         offsets[-1] = len(data)
         buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
         return cls(pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers), first)

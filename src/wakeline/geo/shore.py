@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock, Timeout
 
+from wakeline.core.blocks import on_stack
 from wakeline.core.columns import Array
 from wakeline.geo.shore_index import FAN, PARALLEL_DEG, Shore, build_shore
 from wakeline.geo.sphere import arc_m, unit_vector
@@ -49,7 +50,9 @@ def shore_distances_m(shore: Shore, lat: Array, lon: Array) -> Array:
     """`shore_distance_m` of each place."""
     lat, lon = np.broadcast_arrays(lat, lon)
     flat = [np.array(values, np.float64).ravel() for values in (lat, lon)]
-    return _distances_m(shore, *flat).reshape(lat.shape)
+    distances = np.empty(lat.size)
+    _fill_distances(shore, flat[0], flat[1], distances)
+    return distances.reshape(lat.shape)
 
 
 @kernel
@@ -68,11 +71,9 @@ def shore_distance_m(shore: Shore, lat: float, lon: float) -> float:
 
 
 @kernel
-def _distances_m(shore: Shore, lat: Array, lon: Array) -> Array:
-    distances = np.empty_like(lat)
+def _fill_distances(shore: Shore, lat: Array, lon: Array, distances: Array) -> None:
     for row in range(len(lat)):
         distances[row] = shore_distance_m(shore, lat[row], lon[row])
-    return distances
 
 
 @inline
@@ -93,7 +94,8 @@ def _on_land(shore: Shore, lat: float, lon: float) -> bool:
 @inline
 def _nearest_squared(boxes: Array, runs: Array, x: Single, y: Single, z: Single) -> Single:
     """The squared chord to the coast: a depth-first search that tries the nearest box first."""
-    nodes, gaps = np.empty(_MOST_WAITING, np.int64), np.empty(_MOST_WAITING, np.float32)
+    nodes = on_stack(_MOST_WAITING, np.int64)
+    gaps = on_stack(_MOST_WAITING, np.float32)
     nodes[0], gaps[0], waiting = 0, 0, 1
     best = _FAR
     while waiting:

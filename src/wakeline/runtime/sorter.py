@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wakeline.core.columns import to_numpy
+from wakeline.core.columns import NO_TIME, Array, to_numpy
 from wakeline.store.chunks import concat
 
-RUN_ROWS = 1_000_000
-BATCH_ROWS = 131_072
-_BLOCK_ROWS = 2048  # a merge holds one block of every run
+RUN_ROWS = 262_144  # a column of a longer run no longer fits the processor's cache
+BATCH_ROWS = 65_536
+_BLOCK_ROWS = 1024  # a merge holds one block of every run that overlaps in time
 
 
 class Sorter:
@@ -20,10 +20,12 @@ class Sorter:
     Batches may differ in which columns they have."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self._path = folder / "sort"
         self._held: list[pa.RecordBatch] = []
         self._held_rows = 0
         self._runs: list[_Run] = []
+        self._older_end_us = NO_TIME
+        """The latest time in all runs but the last."""
 
     def add(self, rows: pa.RecordBatch) -> None:
         if len(rows):
@@ -37,14 +39,18 @@ class Sorter:
             self._spill()
             yield from self._merge()
         elif self._held:
-            rows = _sorted(self._held)
-            for start in range(0, len(rows), BATCH_ROWS):
-                yield rows.slice(start, BATCH_ROWS)
+            yield from _slices(_sorted(self._held), BATCH_ROWS)
 
     def _spill(self) -> None:
-        if self._held:
-            self._runs.append(_Run(self._folder / f"run-{len(self._runs)}", _sorted(self._held)))
-        self._held_rows = 0
+        if not self._held:
+            return
+        parts, self._held, self._held_rows = _sorted(self._held), [], 0
+        # Input that is in order, or nearly, never has more than two such runs open at once.
+        follows = _times_us(parts[0])[0] >= self._older_end_us
+        if self._runs:
+            self._older_end_us = max(self._older_end_us, self._runs[-1].last_times_us[-1])
+        blocks = list(_slices(parts, BATCH_ROWS if follows else _BLOCK_ROWS))
+        self._runs.append(_Run(self._path, blocks))
 
     def _merge(self) -> Iterator[pa.RecordBatch]:
         """Order the blocks by where they end; every so many of them bound a batch."""
@@ -53,64 +59,86 @@ class Sorter:
             for number, run in enumerate(self._runs)
             for block, time_us in enumerate(run.last_times_us)
         )
-        step = max(1, BATCH_ROWS // _BLOCK_ROWS)
-        for time_us, bounding, block in [*ends[step - 1 : -1 : step], ends[-1]]:
-            parts: list[pa.RecordBatch] = []
-            for number, run in enumerate(self._runs):
-                # Of equal times, those of earlier runs come first.
-                last_block = block if number == bounding else len(run.last_times_us)
-                parts += run.take(time_us + (number <= bounding), last_block)
-            yield _sorted(parts)
+        waiting = 0
+        with pa.OSFile(str(self._path)) as file:
+            for time_us, bounding, block in ends:
+                waiting += self._runs[bounding].lengths[block]
+                if waiting < BATCH_ROWS * 3 // 4 and (time_us, bounding, block) != ends[-1]:
+                    continue
+                parts: list[pa.RecordBatch] = []
+                for number, run in enumerate(self._runs):
+                    # Of equal times, those of earlier runs come first.
+                    last_block = block if number == bounding else len(run.lengths)
+                    parts += run.take(file, time_us + (number <= bounding), last_block)
+                waiting = 0
+                yield concat(_sorted(parts))
+        self._path.unlink()
 
 
 class _Run:
-    def __init__(self, path: Path, rows: pa.RecordBatch) -> None:
-        times_us = to_numpy(rows["time"])
-        starts = np.arange(0, len(rows), _BLOCK_ROWS)
-        self._first_times_us = times_us[starts].tolist()
-        self.last_times_us = times_us[np.minimum(starts + _BLOCK_ROWS, len(rows)) - 1].tolist()
-        with path.open("wb") as sink, pa.ipc.new_stream(sink, rows.schema) as writer:
-            for start in starts:
-                writer.write(rows.slice(start, _BLOCK_ROWS))
-        self._path = path
-        self._reader: pa.RecordBatchStreamReader | None = None
+    """Blocks of sorted rows, at the end of a file that all runs share."""
+
+    def __init__(self, path: Path, blocks: list[pa.RecordBatch]) -> None:
+        self.lengths = [len(block) for block in blocks]
+        times_us = np.concatenate([_times_us(block) for block in blocks])
+        ends = np.cumsum(self.lengths)
+        self._first_times_us = times_us[ends - self.lengths].tolist()
+        self.last_times_us = times_us[ends - 1].tolist()
+        self._schema = blocks[0].schema
+        with path.open("ab") as sink:
+            self._places = [sink.tell()]
+            for block in blocks:
+                self._places.append(self._places[-1] + sink.write(block.serialize()))
         self._next_block = 0
         self._held: pa.RecordBatch | None = None
 
-    def take(self, before_us: int, last_block: int) -> Iterator[pa.RecordBatch]:
+    def take(self, file: pa.OSFile, before_us: int, last_block: int) -> Iterator[pa.RecordBatch]:
         """The next rows with earlier times, up to the end of a block."""
-        while self._held is not None or self._read_block(before_us, last_block):
-            assert self._held is not None
-            rows, count = self._held, len(self._held)
+        while (rows := self._held or self._read_block(file, before_us, last_block)) is not None:
+            count = len(rows)
             if self.last_times_us[self._next_block - 1] >= before_us:
-                count = int(np.searchsorted(to_numpy(rows["time"]), before_us))
+                count = int(np.searchsorted(_times_us(rows), before_us))
             if count < len(rows):
                 self._held = rows.slice(count)
-                yield rows.slice(0, count)
+                if count:
+                    yield rows.slice(0, count)
                 return
             self._held = None
             yield rows
 
-    def _read_block(self, before_us: int, last_block: int) -> bool:
-        block, blocks = self._next_block, len(self.last_times_us)
-        if block == blocks or block > last_block or self._first_times_us[block] >= before_us:
-            return False
-        self._reader = self._reader or pa.ipc.open_stream(pa.OSFile(str(self._path)))
-        self._held = self._reader.read_next_batch()
+    def _read_block(self, file: pa.OSFile, before_us: int, last: int) -> pa.RecordBatch | None:
+        block = self._next_block
+        if block == len(self.lengths) or block > last or self._first_times_us[block] >= before_us:
+            return None
         self._next_block += 1
-        if self._next_block == blocks:
-            self._reader = None
-            self._path.unlink()
-        return True
+        file.seek(self._places[block])
+        content = file.read_buffer(self._places[block + 1] - self._places[block])
+        return pa.ipc.read_record_batch(content, self._schema)
 
 
-def _sorted(parts: list[pa.RecordBatch]) -> pa.RecordBatch:
-    """Empties `parts`, so that only two copies of the rows exist at a time."""
-    if any(part.schema != parts[0].schema for part in parts):
-        parts[:] = pa.concat_tables(map(pa.table, parts), promote_options="default").to_batches()
-    rows = concat(parts)
-    parts.clear()
-    times_us = to_numpy(rows["time"])
+def _times_us(rows: pa.RecordBatch) -> Array:
+    return to_numpy(rows["time"])
+
+
+def _slices(parts: list[pa.RecordBatch], length: int) -> Iterator[pa.RecordBatch]:
+    for part in parts:
+        yield from (part.slice(start, length) for start in range(0, len(part), length))
+
+
+def _sorted(parts: list[pa.RecordBatch]) -> list[pa.RecordBatch]:
+    if any(not part.schema.equals(parts[0].schema) for part in parts):
+        parts = pa.concat_tables(map(pa.table, parts), promote_options="default").to_batches()
+    times_us = to_numpy(pa.concat_arrays([part["time"] for part in parts]))
     if np.all(times_us[1:] >= times_us[:-1]):
-        return rows
-    return pc.take(rows, np.argsort(times_us, kind="stable"), boundscheck=False)
+        return parts
+    return [pc.take(concat(parts), _stable_order(times_us), boundscheck=False)]
+
+
+def _stable_order(times_us: Array) -> Array:
+    """With each row's number in its low bits, a plain sort will do, and is five times as fast."""
+    first_us, row_bits = int(times_us.min()), len(times_us).bit_length()
+    if (int(times_us.max()) - first_us).bit_length() + row_bits > 63:
+        return np.argsort(times_us, kind="stable")
+    keys = (times_us - first_us) << row_bits | np.arange(len(times_us))
+    keys.sort()
+    return keys & ((1 << row_bits) - 1)

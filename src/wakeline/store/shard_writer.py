@@ -95,7 +95,7 @@ class ShardWriter:
     def _write(self, rows: pa.RecordBatch) -> Path:
         path = self._scratch / uuid.uuid4().hex
         with path.open("wb") as sink:
-            write_ipc(rows, sink)
+            write_ipc(rows, sink, codec=None)  # compaction is about to compress it better
         sync(path)
         return path
 
@@ -112,5 +112,5 @@ class ShardWriter:
             self._tail = [concat(self._tail)]
 
     def _add_leaf(self, end: int) -> None:
-        rows = concat(self._tail)
+        rows = pa.Table.from_batches(self._tail)
         self._leaves.append(((end - 1) // BLOCK_ROWS, len(rows), block_hash(rows)))

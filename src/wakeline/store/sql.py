@@ -3,19 +3,18 @@
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import asdict
-from functools import partial
 
 import duckdb
 import pyarrow as pa
 
 from wakeline.core.topic import Topic
 from wakeline.errors import InputError
-from wakeline.store.chunks import Chunk, decode_recent
+from wakeline.store.chunks import Chunk
 from wakeline.store.database import Database
 from wakeline.store.loads import Load, find_sources, superseded_turns
-from wakeline.store.log import END, Log, consistently
+from wakeline.store.log import END, Log
 
 _BATCH_ROWS = 131_072
 _SOURCES = pa.schema(
@@ -42,7 +41,7 @@ def query(
         ) as engine,
     ):
         engine.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-        names = consistently(partial(_declare, engine, database, text, within))
+        names = _declare(engine, database, text, within)
         try:
             statements = engine.extract_statements(text)
             reading = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN)
@@ -114,9 +113,9 @@ def _turns(shard: int, first: int, end: int) -> str:
 def _declare_topic(
     engine: duckdb.DuckDBPyConnection, log: Log, topic: Topic, chunks: list[Chunk], shown: list[str]
 ) -> None:
-    recent = [(chunk, log.open(chunk)) for chunk in chunks if not chunk.is_history]
+    recent = [chunk for chunk in chunks if not chunk.is_history]
     stream = "_recent_" + topic.name.replace(".", "_")
-    engine.register(stream, _RecentRows(topic, recent))
+    engine.register(stream, _RecentRows(log, topic, recent))
     rows = f"FROM {stream}"
     if history := [str(log.database.folder / str(c.file)) for c in chunks if c.is_history]:
         # DuckDB reads these characters in a path as a pattern.
@@ -142,11 +141,17 @@ def _declare_topic(
 class _RecentRows:
     """Decodes a chunk at a time, and starts afresh for each scan of it in a query."""
 
-    def __init__(self, topic: Topic, chunks: list[tuple[Chunk, object]]) -> None:
-        self._schema = topic.schema
-        self._chunks = chunks
+    def __init__(self, log: Log, topic: Topic, chunks: list[Chunk]) -> None:
+        self._log, self._topic, self._chunks = log, topic, chunks
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        batches = (decode_recent(chunk, content, self._schema) for chunk, content in self._chunks)
-        reader = pa.RecordBatchReader.from_batches(self._schema, batches)
+        reader = pa.RecordBatchReader.from_batches(self._topic.schema, self._batches())
         return reader.__arrow_c_stream__(requested_schema)
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        for chunk in self._chunks:
+            try:
+                yield self._log.read(chunk, self._topic)
+            except FileNotFoundError:  # compacted since the query began
+                with closing(Database(self._log.database.folder)) as database:
+                    yield from Log(database).scan(self._topic, chunk.shard, chunk.first, chunk.end)

@@ -16,9 +16,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wakeline.core.columns import Array, text_buffers, text_column
+from wakeline.core.columns import Array, text_column
 from wakeline.jit import inline, kernel
-from wakeline.tables.blocks import BLOCK, copy_span, item, padded
+from wakeline.core.blocks import BLOCK, copy_span, item, padded_text
 from wakeline.tables.words import look_up, word_table
 
 NULL_WORDS = (
@@ -43,8 +43,8 @@ class Cells:
     @classmethod
     def of(cls, text: pa.Array) -> "Cells":
         """A text column as field 0."""
-        data, offsets = text_buffers(text)
-        return cls(padded(data), np.column_stack([offsets[:-1] - 1, offsets[1:]]))
+        data, offsets = padded_text(text)
+        return cls(data, np.column_stack([offsets[:-1] - 1, offsets[1:]]))
 
     def __len__(self) -> int:
         return len(self.edges)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from wakeline.core.columns import NO_TIME, SECOND_US, Array
 from wakeline.errors import InputError
 from wakeline.jit import kernel
-from wakeline.tables.blocks import borrowed, item
+from wakeline.core.blocks import item
 from wakeline.tables.cells import Cells, cell_span
 from wakeline.tables.numbers import UNREADABLE, respelled_numbers
 from wakeline.tables.times import DAY_US, parse_time
@@ -123,7 +123,6 @@ def _times(cells: Cells, field: int, day_first: bool) -> tuple[Array, Array]:
 def _parse_times(
     data: Array, edges: Array, field: int, day_first: bool, times_us: Array, flags: Array
 ) -> None:
-    data = borrowed(data)
     for row in range(len(edges)):
         start, end = cell_span(data, edges, row, field)
         time_us, flag = NO_TIME, 0

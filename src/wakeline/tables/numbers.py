@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from wakeline.core.columns import Array, to_arrow
 from wakeline.jit import inline, kernel
-from wakeline.tables.blocks import borrowed, first_bytes, item, read_digits
+from wakeline.core.blocks import first_bytes, item, read_digits
 from wakeline.tables.cells import NULL_WORDS, Cells, cell_span
 from wakeline.tables.header import Column, fold
 from wakeline.tables.words import look_up, word_table
@@ -145,11 +145,10 @@ def _parse(
     values: Array,
     any_odd: Array,
 ) -> None:
-    data, edges, words = borrowed(data), borrowed(edges), borrowed(words)
     for tile in range(0, len(edges), _TILE_ROWS):
         for column in range(len(rules)):
             field, skip, prefix = rules[column, 0], rules[column, 1], rules[column, 2]
-            table, numbers, odd = words[column], borrowed(values)[column], False
+            table, numbers, odd = words[column], values[column], False
             for row in range(tile, min(tile + _TILE_ROWS, len(edges))):
                 start, end = cell_span(data, edges, row, field)
                 value = np.nan

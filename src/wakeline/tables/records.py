@@ -10,7 +10,7 @@ import pyarrow as pa
 from wakeline.core.columns import Array
 from wakeline.core.decoder import Reject
 from wakeline.core.lines import Lines
-from wakeline.tables.blocks import padded
+from wakeline.core.blocks import padded_text
 from wakeline.tables.cells import Cells
 from wakeline.tables.header import SEPARATORS, Column, Header, csv_header
 from wakeline.tables.split import DOUBTFUL, OPEN_QUOTE, REASONS, ROW, Splitter
@@ -79,8 +79,7 @@ class RecordFinder:
 
     def _find(self, lines: Lines, final: bool) -> Records:
         header, splitter = self.header, self.splitter
-        data, offsets = lines.buffers
-        data, offsets = padded(data[offsets[0] : offsets[-1]]), offsets - offsets[0]
+        data, offsets = padded_text(lines.text)
         edges, verdicts = splitter.split(data, offsets)
         counts = np.ones(len(lines), np.int32)  # of the lines in the record that each line starts
         done = ignored = min(max(header.line + 1 - lines.first, 0), len(lines))

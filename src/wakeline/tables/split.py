@@ -9,7 +9,7 @@ import numpy as np
 
 from wakeline.core.columns import Array
 from wakeline.jit import inline, kernel
-from wakeline.tables.blocks import BLOCK, borrowed, first_bytes, item, lowest_bit, matches
+from wakeline.core.blocks import BLOCK, first_bytes, item, lowest_bit, matches
 from wakeline.tables.header import Header, fold
 from wakeline.tables.words import look_up, word_table
 
@@ -91,7 +91,6 @@ def _is_doubtful(data: Array, start: int, end: int) -> bool:
 def _split_csv(
     data: Array, offsets: Array, separator: int, width: int, edges: Array, verdicts: Array
 ) -> None:
-    data, edges = borrowed(data), borrowed(edges)
     for line in range(len(verdicts)):
         end = item(offsets, line + 1)
         start = _after_bom(data, item(offsets, line), end)
@@ -188,7 +187,6 @@ def _value_end(data: Array, at: int, end: int) -> int:
 def _split_json(
     data: Array, offsets: Array, keys: Array, stride: int, edges: Array, verdicts: Array
 ) -> None:
-    data, keys = borrowed(data), borrowed(keys)
     for line in range(len(verdicts)):
         first, end = line * stride, item(offsets, line + 1)
         for edge in range(first, first + stride):

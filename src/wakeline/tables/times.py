@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from wakeline.core.columns import HOUR_US, MINUTE_US, NO_TIME, SECOND_US, Array
 from wakeline.jit import inline, kernel
-from wakeline.tables.blocks import borrowed, item, read_digits
+from wakeline.core.blocks import item, read_digits
 
 DAY_US = 24 * HOUR_US
 
@@ -215,7 +215,6 @@ def parse_time(data: Array, start: int, end: int, day_first: bool) -> tuple[int,
 
 @kernel
 def _any_time(data: Array, start: int, end: int, day_first: bool) -> tuple[int, bool]:
-    data = borrowed(data)
     start = _skip_spaces(data, start, end)
     while end > start and _peek(data, end - 1, end) <= _SPACE:
         end -= 1
@@ -271,10 +270,10 @@ class LocalTimes:
         wall_us = times_us[local]
         steps = pa.array(wall_us // self._STEP_US).dictionary_encode()
         offsets = np.array([self._offsets_us(self._zone, s) for s in steps.dictionary.to_pylist()])
-        settled = _settle(wall_us, offsets, steps.indices.to_numpy(), self._previous_us)
-        self._previous_us = int(settled[-1])
+        _settle(wall_us, offsets, steps.indices.to_numpy(), self._previous_us)
+        self._previous_us = int(wall_us[-1])
         utc_us = times_us.copy()
-        utc_us[local] = settled
+        utc_us[local] = wall_us
         return utc_us
 
     def notes(self) -> list[str]:
@@ -292,11 +291,10 @@ class LocalTimes:
 
 
 @kernel
-def _settle(wall_us: Array, offsets_us: Array, step: Array, previous_us: int) -> Array:
-    """A time in the repeated hour is its first, unless that would turn the log's clock back."""
+def _settle(wall_us: Array, offsets_us: Array, step: Array, previous_us: int) -> None:
+    """In place. A time in the repeated hour is its first, unless that turns the clock back."""
     for row in range(len(wall_us)):
         first = wall_us[row] - offsets_us[step[row], 0]
         again = wall_us[row] - offsets_us[step[row], 1]
         repeated = again > first and first + 5 * MINUTE_US < previous_us < again + HOUR_US
         wall_us[row] = previous_us = again if repeated else first
-    return wall_us

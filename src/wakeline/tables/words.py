@@ -6,11 +6,10 @@ import numpy as np
 
 from wakeline.core.columns import Array
 from wakeline.jit import inline, kernel
-from wakeline.tables.blocks import first_bytes, padded
+from wakeline.core.blocks import hash_span, padded
 
 _ENTRY = np.dtype([("key", np.int64), ("value", np.float64)])
 _FREE = 0
-_MIXER = 0x5851F42D4C957F2D
 
 
 def word_table(values: Mapping[str, float], room: int = 0) -> Array:
@@ -26,11 +25,8 @@ def word_table(values: Mapping[str, float], room: int = 0) -> Array:
 @inline
 def _find(table: Array, data: Array, start: int, end: int) -> tuple[int, int]:
     """A word's slot, or the free one where it belongs, and its key."""
-    key = end - start + 1
-    while start < end:
-        key = ((key ^ key >> 29) * _MIXER) ^ first_bytes(data, start, end)
-        start += 8
-    slot = key * _MIXER >> 40
+    key = hash_span(data, start, end)
+    slot = key >> 40
     while True:
         slot &= len(table) - 1
         found = table[np.uint64(slot)]["key"]

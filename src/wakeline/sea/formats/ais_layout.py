@@ -80,6 +80,7 @@ _PART_B = (
     Text("call_sign", 90, 7),
 )
 
+CLASS_A = 1  # and 2 and 3, which have the same layout
 TIME_REPORTS = (4, 11)
 REPORTED_TIME_START = 38  # year to second, in 14, 4, 5, 5, 6 and 6 bits
 VOYAGE = 5
@@ -90,9 +91,7 @@ NOT_FROM_VESSELS = (4, 9, 16, 17, 20, 21, 22, 23)
 PART_A, PART_B, PART_B_OF_TENDER = 24, 28, 29
 
 LAYOUTS: dict[int, tuple[Field, ...]] = {
-    1: _CLASS_A,
-    2: _CLASS_A,
-    3: _CLASS_A,
+    CLASS_A: _CLASS_A,
     4: _TIME_REPORT,
     VOYAGE: (
         Number("imo", 40, 30, low=1),

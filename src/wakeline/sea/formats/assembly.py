@@ -6,9 +6,9 @@ import numpy as np
 
 from wakeline.core.columns import MINUTE_US, NO_TIME, Array
 from wakeline.jit import inline, kernel
+from wakeline.sea.formats.payload import CHARS_PER_WORD, bit_field, pack_payload
 from wakeline.sea.formats.sentences import (
     BAD_TAG_CHECKSUM,
-    CHARS_PER_WORD,
     FIRST_FAULT,
     IN_PREFIX,
     IN_TAG,
@@ -19,7 +19,6 @@ from wakeline.sea.formats.sentences import (
     TIME_LINE,
     TOO_SHORT,
     UNKNOWN_TYPE,
-    pack_payload,
 )
 
 FRAGMENT_REACH_LINES = 500
@@ -133,21 +132,21 @@ def _tag_is_credible(state: Any, line: Any) -> bool:
 
 
 @inline
-def _fault_in(first_word: int, bits: int) -> int:
-    msg_type = first_word >> 54
+def _fault_in(words: Array, word: int, bits: int) -> int:
+    msg_type = bit_field(words, word, 0, 6)
     if bits < (40 if msg_type == 24 else 38):
         return TOO_SHORT
-    unknown_part = msg_type == 24 and (first_word >> 20) & 3 > 1
+    unknown_part = msg_type == 24 and bit_field(words, word, 38, 2) > 1
     return UNKNOWN_TYPE if unknown_part or not 1 <= msg_type <= 27 else 0
 
 
 @inline
-def _describe(message: Any, line: Any, timing: Any, word: int, bits: int, first_word: int) -> None:
+def _describe(message: Any, line: Any, timing: Any, word: int, bits: int, msg_type: int) -> None:
     message.time_us, message.zoned = timing.time_us, timing.zoned
     heard = line if line.station_end else timing
     message.station_start, message.station_end = heard.station_start, heard.station_end
     message.channel, message.own = line.channel, line.own
-    message.word, message.bits, message.msg_type = word, bits, first_word >> 54
+    message.word, message.bits, message.msg_type = word, bits, msg_type
 
 
 @kernel
@@ -224,7 +223,7 @@ def assemble(
             pack_payload(joined, 0, chars, words, word)
             state.words += chars // CHARS_PER_WORD + 1
         bits = 6 * chars - line.fill
-        fault = _fault_in(words[word], bits)
+        fault = _fault_in(words, word, bits)
         if not fault:
             time_line = (
                 waiting[slot].time_line if slot >= 0 else _time_line_for(state, line, number)
@@ -238,7 +237,7 @@ def assemble(
                 parents[state.parents] = waiting[slot].fragments[index] if slot >= 0 else number
                 state.parents += 1
             message = messages[state.messages]
-            _describe(message, first, timing, word, bits, words[word])
+            _describe(message, first, timing, word, bits, bit_field(words, word, 0, 6))
             message.parents_end = state.parents
             state.messages += 1
             state.decoded += line.count

@@ -3,10 +3,12 @@
 import numpy as np
 import pyarrow as pa
 
+from wakeline.core.blocks import item
 from wakeline.core.columns import NO_TIME, Array, text_column, to_arrow
 from wakeline.jit import inline, kernel
 from wakeline.sea.formats import ais_layout
 from wakeline.sea.formats.ais_layout import HEADER, LAYOUTS, Number, Text
+from wakeline.sea.formats.payload import bit_field
 from wakeline.sea.topics import MESSAGES
 from wakeline.tables.times import civil_time_us
 
@@ -21,6 +23,7 @@ _NUMBER_DTYPES = {
 _FROM_VESSEL = ~np.isin(np.arange(_LAYOUT_COUNT), ais_layout.NOT_FROM_VESSELS)
 _HAS_COLUMNS = np.isin(np.arange(_LAYOUT_COUNT), list(LAYOUTS))
 _MAX_TEXT_CHARS = 34  # the name of an aid to navigation, with its extension
+_POWERS_OF_TEN, _TEN = 10 ** np.arange(10, dtype=np.uint32), np.uint32(10)
 _ETA_PATTERN = np.frombuffer(b"00-00T00:00Z", np.uint8)
 
 # By ITU-R M.1371 the code is 4.733 times the square root of the rate.
@@ -96,23 +99,14 @@ def _text_room(rows: int, size: int) -> tuple[Array, Array]:
     return np.empty(size, np.uint8), np.zeros(rows + 1, np.int32)
 
 
-@inline
-def _bits(words: Array, word: int, start: int, width: int) -> int:
-    """An unsigned field. Each word holds 60 bits, and one more word always follows."""
-    at, end = np.uintp(word + start // 60), start % 60 + width
-    if end <= 60:
-        return int(words[at] >> (60 - end) & ((1 << width) - 1))
-    both = words[at] << (end - 60) | words[at + np.uintp(1)] >> (120 - end)
-    return int(both & ((1 << width) - 1))
-
-
 @kernel
 def _group_by_layout(words: Array, word: Array, layouts: Array, order: Array, ends: Array) -> None:
     """Layout n's rows become order[ends[n]:ends[n + 1]]."""
     for row in range(len(word)):
-        layout = _bits(words, word[row], 0, 6)
-        if layout == ais_layout.PART_A and _bits(words, word[row], 38, 2):
-            is_tender = _bits(words, word[row], 8, 30) // 10_000_000 == 98
+        layout = bit_field(words, word[row], 0, 6)
+        layout = ais_layout.CLASS_A if layout <= 3 else layout
+        if layout == ais_layout.PART_A and bit_field(words, word[row], 38, 2):
+            is_tender = bit_field(words, word[row], 8, 30) // 10_000_000 == 98
             layout = ais_layout.PART_B_OF_TENDER if is_tender else ais_layout.PART_B
         layouts[row] = layout
         ends[layout + 1] += 1
@@ -139,10 +133,14 @@ def _read_numbers(
     valid: Array,
 ) -> None:
     sign_bit = 1 << (width - 1) if low < 0 else 0
-    for row in rows:
+    for index in range(len(rows)):
+        row = rows[index]
         if bits[row] >= start + width:
-            value = (_bits(words, word[row], start, width) ^ sign_bit) - sign_bit
-            values[row] = value / per_unit if per_unit > 1 else value
+            value = (bit_field(words, word[row], start, width) ^ sign_bit) - sign_bit
+            if values.itemsize < 4 or per_unit == 1:
+                values[row] = value
+            else:
+                values[row] = value / per_unit
             valid[row] = (low <= value) & (value <= high)
 
 
@@ -153,8 +151,8 @@ def _read_reported_times(
     for row in range(len(word)):
         times_us[row] = NO_TIME
         if layouts[row] in ais_layout.TIME_REPORTS and bits[row] >= 78:
-            date = _bits(words, word[row], ais_layout.REPORTED_TIME_START, 23)
-            clock = _bits(words, word[row], ais_layout.REPORTED_TIME_START + 23, 17)
+            date = bit_field(words, word[row], ais_layout.REPORTED_TIME_START, 23)
+            clock = bit_field(words, word[row], ais_layout.REPORTED_TIME_START + 23, 17)
             times_us[row] = civil_time_us(
                 date >> 9, date >> 5 & 15, date & 31, clock >> 12, clock >> 6 & 63, clock & 63
             )
@@ -178,7 +176,7 @@ def _read_texts(
             start, more, first, at = places[layouts[row], 0], places[layouts[row], 2], end, end
             for index in range(_MAX_TEXT_CHARS if more else chars):
                 bit = start + 6 * index if index < chars else more + 6 * (index - chars)
-                code = _bits(words, word[row], bit, 6) if bit + 6 <= bits[row] else 0
+                code = bit_field(words, word[row], bit, 6) if bit + 6 <= bits[row] else 0
                 if code == 0:
                     break
                 if code != 32 or at > first:
@@ -196,7 +194,7 @@ def _write_etas(
     end = 0
     for row in range(len(word)):
         if layouts[row] == ais_layout.VOYAGE and bits[row] >= ais_layout.ETA_START + 20:
-            eta = _bits(words, word[row], ais_layout.ETA_START, 20)
+            eta = bit_field(words, word[row], ais_layout.ETA_START, 20)
             parts = (eta >> 16, eta >> 11 & 31, eta >> 6 & 31, eta & 63)
             if 1 <= parts[0] <= 12 and parts[1]:
                 for index in range(4):
@@ -216,7 +214,7 @@ def _write_payloads(
     for row in range(len(word)):
         if not _HAS_COLUMNS[layouts[row]]:
             for bit in range(0, bits[row], 6):
-                code = _bits(words, word[row], bit, 6)
+                code = bit_field(words, word[row], bit, 6)
                 text[end] = code + (48 if code < 40 else 56)
                 end += 1
         offsets[row + 1] = end
@@ -224,17 +222,21 @@ def _write_payloads(
 
 @kernel
 def _write_vessels(mmsi: Array, layouts: Array, text: Array, offsets: Array) -> None:
-    end, ten = 0, np.uint32(10)
+    end = 0
     for row in range(len(mmsi)):
         if _FROM_VESSEL[layouts[row]]:
-            rest, digits = np.uint32(mmsi[row]), 1
-            for power in range(1, 10):
-                digits += rest >= _POWERS_OF_TEN[power]
-            for digit in range(digits):
-                text[np.uintp(end + digits - 1 - digit)] = 48 + rest % ten
-                rest = np.uint32(rest // ten)
+            rest, digits = item(mmsi, row), 10
+            while digits > 1 and rest < item(_POWERS_OF_TEN, digits - 1):
+                digits -= 1
             end += digits
+            if digits == 9:  # nearly always, and a fixed count is three times as fast
+                _write_digits(rest, text, end, 9)
+            else:
+                _write_digits(rest, text, end, digits)
         offsets[row + 1] = end
 
 
-_POWERS_OF_TEN = 10 ** np.arange(10)
+@inline
+def _write_digits(number: int, text: Array, end: int, digits: int) -> None:
+    for digit in range(digits):
+        text[np.uint64(end - 1 - digit)] = 48 + np.uint32(number) // _POWERS_OF_TEN[digit] % _TEN

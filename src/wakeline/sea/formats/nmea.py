@@ -6,17 +6,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wakeline.core.blocks import BLOCK, copy_span
 from wakeline.core.columns import MINUTE_US, NO_TIME, TIME, Array, text_column, to_arrow, to_numpy
 from wakeline.core.decoder import Decoded, Reject, Sample
 from wakeline.core.lines import Lines
 from wakeline.jit import kernel
 from wakeline.sea.formats import assembly, sentences
 from wakeline.sea.formats.fields import decode_fields
+from wakeline.sea.formats.payload import CHARS_PER_WORD
 from wakeline.tables.times import LocalTimes
 
 _NMEA = re.compile(rb"[!$]..VD[MO],\d,|^[!$][A-Z]{4,6},.*\*[0-9A-F]{2}|^\\\w+:.*\*..\\", re.M)
 _RECOGNITION_BYTES = 1 << 20
 _BASE_STATION_REPORT = 4
+_PADDING = pa.array([bytes(BLOCK + 1)])
 
 
 def is_nmea(sample: Sample) -> bool:
@@ -54,13 +57,13 @@ class NmeaDecoder:
         return notes
 
     def _decode(self, new: Lines, give_up: bool) -> Decoded:
-        text = pa.concat_arrays([self._context.text, new.text])
+        text = pa.concat_arrays([self._context.text, new.text, _PADDING])[:-1]
         lines = Lines(text, new.first - len(self._context))
         data, offsets = lines.buffers
         count, state = len(lines), self._states[0]
 
         records = np.empty(count, sentences.LINE)
-        words = np.empty(len(data) // sentences.CHARS_PER_WORD + count + 2, np.int64)
+        words = np.empty(len(data) // CHARS_PER_WORD + count + 2, np.int64)
         for counter in ("messages", "parents", "rejects", "decoded", "ignored"):
             state[counter] = 0
         state["words"] = sentences.read_lines(data, offsets, self._day_first, records, words)
@@ -96,7 +99,7 @@ class NmeaDecoder:
 
         station_offsets = np.zeros(len(messages) + 1, np.int32)
         np.cumsum(messages["station_end"] - messages["station_start"], out=station_offsets[1:])
-        stations = np.empty(station_offsets[-1], np.uint8)
+        stations = np.empty(station_offsets[-1] + BLOCK, np.uint8)
         _copy_stations(data, messages, stations)
         channels = messages["channel"].copy()
         channel_offsets = np.zeros(len(messages) + 1, np.int32)
@@ -132,7 +135,8 @@ def _copy_stations(data: Array, messages: Array, text: Array) -> None:
     """Station ids are ASCII; any other byte becomes a question mark."""
     end = 0
     for row in range(len(messages)):
-        for at in range(messages[row].station_start, messages[row].station_end):
-            byte = data[np.uintp(at)]
-            text[np.uintp(end)] = byte if 32 <= byte < 127 else 63
-            end += 1
+        start, stop = messages[row].station_start + 0, messages[row].station_end + 0
+        copy_span(data, start, stop, text, end)
+        end += stop - start
+    for at in range(end):
+        text[at] = text[at] if 32 <= text[at] < 127 else 63

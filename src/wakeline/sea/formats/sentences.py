@@ -2,19 +2,20 @@
 
     [prefix] [\\tag block*hh\\] !ttVDM,count,number,sequence,channel,payload,fill*hh [,trailer]
 
-Each line is read on its own; `assembly` joins what spans several.
+Each line is read on its own, from a padded buffer; `assembly` joins what spans several.
 """
 
 from typing import Any
 
 import numpy as np
 
+from wakeline.core.blocks import find, first_bytes, item, lowest_bit, matches, read_digits
 from wakeline.core.columns import NO_TIME, SECOND_US, Array
 from wakeline.jit import inline, kernel
+from wakeline.sea.formats.payload import CHARS_PER_WORD, pack_payload
 from wakeline.tables.times import civil_time_us, parse_time
 
 MAX_LINE_BYTES = 2048
-CHARS_PER_WORD = 10  # of six bits each, left-aligned in the low 60 bits of an int64
 
 # What a line is. Everything from FIRST_FAULT on is a reason to reject it.
 SENTENCE, TIME_LINE, OTHER_PROTOCOL = 0, 1, 2
@@ -67,8 +68,7 @@ _BANG, _DOLLAR, _STAR, _COMMA, _COLON, _BACKSLASH, _HASH, _DASH, _SPACE, _ZERO =
 _C, _G, _S, _R, _B, _V, _D, _M, _O = b"cgsrbVDMO"
 _PGHP = np.frombuffer(b"$PGHP,1,", np.uint8)
 
-_SIX_BITS = np.full(256, -1, np.int8)
-_SIX_BITS[48:88], _SIX_BITS[96:120] = range(40), range(40, 64)
+_ALPHANUMERIC = np.array([bytes([byte]).isalnum() for byte in range(256)])
 _HEX = np.full(256, -256, np.int16)
 _HEX[list(b"0123456789ABCDEFabcdef")] = [*range(16), *range(10, 16)]
 _SEPARATOR = np.isin(np.arange(256), list(b",;\t|"))
@@ -76,74 +76,46 @@ _PADDING = _SEPARATOR | np.isin(np.arange(256), list(b" \"'[]<>():\r\n\xef\xbb\x
 
 
 @inline
-def pack_payload(data: Array, at: int, end: int, words: Array, word: int) -> tuple[int, int]:
-    """Pack characters until one is not payload. Returns where that is, and their XOR."""
-    checksum = 0
-    while True:
-        packed, shift = 0, 6 * CHARS_PER_WORD
-        while shift and at < end:
-            byte = data[np.uintp(at)]
-            if _SIX_BITS[byte] < 0:
-                break
-            shift -= 6
-            packed |= int(_SIX_BITS[byte]) << shift
-            checksum ^= byte
-            at += 1
-        words[word] = packed
-        word += 1
-        if shift:
-            return at, checksum
-
-
-@inline
-def _find(data: Array, at: int, end: int, byte: int) -> int:
-    while at < end and data[np.uintp(at)] != byte:
-        at += 1
-    return at
-
-
-@inline
 def _xor(data: Array, at: int, end: int) -> int:
-    checksum = 0
-    while at < end:
-        checksum ^= data[np.uintp(at)]
-        at += 1
-    return checksum
+    lanes = 0
+    while at + 8 < end:
+        lanes ^= first_bytes(data, at, at + 8)
+        at += 8
+    lanes ^= first_bytes(data, at, max(at, end))
+    lanes ^= lanes >> 32
+    lanes ^= lanes >> 16
+    return (lanes ^ lanes >> 8) & 255
 
 
 @inline
 def _hex_pair(data: Array, at: int, end: int) -> int:
     """Negative where there is none."""
-    return int(_HEX[data[at]] * 16 + _HEX[data[at + 1]]) if at + 2 <= end else -1
+    return item(_HEX, item(data, at)) * 16 + item(_HEX, item(data, at + 1)) if at + 2 <= end else -1
 
 
 @inline
 def _whole_number(data: Array, at: int, end: int) -> int:
     """Negative where there is none."""
-    value = 0 if 0 < end - at <= 18 else -1
-    while at < end and value >= 0:
-        digit = data[np.uintp(at)] - _ZERO
-        value = value * 10 + digit if 0 <= digit <= 9 else -1
-        at += 1
-    return value
+    value, stop = read_digits(data, at, end, 0)
+    return value if stop == end and 0 < end - at <= 18 else -1
 
 
 @inline
 def _is_ais_start(data: Array, at: int, end: int) -> bool:
     return bool(
-        (data[at] == _BANG or data[at] == _DOLLAR)
+        (item(data, at) == _BANG or item(data, at) == _DOLLAR)
         and at + 6 <= end
-        and data[at + 3] == _V
-        and data[at + 4] == _D
-        and (data[at + 5] == _M or data[at + 5] == _O)
+        and item(data, at + 3) == _V
+        and item(data, at + 4) == _D
+        and (item(data, at + 5) == _M or item(data, at + 5) == _O)
     )
 
 
 @kernel
 def _read_time(data: Array, start: int, end: int, day_first: bool, place: int, line: Any) -> bool:
-    while start < end and _PADDING[data[start]]:
+    while start < end and _PADDING[item(data, start)]:
         start += 1
-    while start < end and _PADDING[data[end - 1]]:
+    while start < end and _PADDING[item(data, end - 1)]:
         end -= 1
     time_us, zoned = parse_time(data, start, end, day_first)
     is_time = _EARLIEST_US <= time_us < _LATEST_US
@@ -159,9 +131,9 @@ def _read_fields(data: Array, at: int, end: int, day_first: bool, place: int, li
         return
     while at < end:
         stop = at
-        while stop < end and not _SEPARATOR[data[stop]]:
+        while stop < end and not _SEPARATOR[item(data, stop)]:
             stop += 1
-        if place == IN_TRAILER and (data[at] == _R or data[at] == _B):
+        if place == IN_TRAILER and (item(data, at) == _R or item(data, at) == _B):
             if line.station_end == 0:
                 line.station_start, line.station_end = at, stop
         else:
@@ -172,51 +144,43 @@ def _read_fields(data: Array, at: int, end: int, day_first: bool, place: int, li
 @inline
 def _read_tag_block(data: Array, at: int, end: int, line: Any) -> int:
     """From after the opening backslash. Returns the place after the closing one."""
-    checksum, group_checksum, time_us = 0, 0, NO_TIME
-    while True:
-        field, before, byte = at, checksum, _STAR
-        while at < end:
-            byte = data[np.uintp(at)]
-            if (byte == _COMMA) | (byte == _STAR) | (byte == _BACKSLASH):
-                break
-            checksum ^= byte
-            at += 1
-        if at - field > 2 and data[field + 1] == _COLON:
-            if data[field] == _C:
-                seconds = _whole_number(data, field + 2, at) if at - field == 12 else -1
-                if seconds >= 0:
-                    time_us = seconds * SECOND_US
-                else:
-                    time_us = parse_time(data, field + 2, at, True)[0]
-            elif data[field] == _S:
-                line.station_start, line.station_end = field + 2, at
-            elif data[field] == _G:
-                dash = _find(data, _find(data, field, at, _DASH) + 1, at, _DASH)
-                line.group = _whole_number(data, dash + 1, at) & 0x7FFFFFFF
-                group_checksum = checksum ^ before ^ _COMMA
-        if at == end or byte != _COMMA:
-            break
-        checksum ^= _COMMA
-        at += 1
+    closing = find(data, at, end, _BACKSLASH)
+    star = find(data, at, closing, _STAR)
+    checksum, group_checksum, time_us = _xor(data, at, star), 0, NO_TIME
+    while at < star:
+        stop = find(data, at, star, _COMMA)
+        key = item(data, at) if stop - at > 2 and item(data, at + 1) == _COLON else 0
+        if key == _C:
+            seconds = _whole_number(data, at + 2, stop) if stop - at == 12 else -1
+            time_us = (
+                seconds * SECOND_US if seconds >= 0 else parse_time(data, at + 2, stop, True)[0]
+            )
+        elif key == _S:
+            line.station_start, line.station_end = at + 2, stop
+        elif key == _G:
+            dash = find(data, find(data, at, stop, _DASH) + 1, stop, _DASH)
+            line.group = _whole_number(data, dash + 1, stop) & 0x7FFFFFFF
+            group_checksum = _xor(data, at, stop) ^ _COMMA
+        at = stop + 1
     if _EARLIEST_US <= time_us < _LATEST_US:
         # Kystverket has added the g: field without correcting the checksum.
-        stated = _hex_pair(data, at + 1, end)
-        sound = stated == checksum or stated == checksum ^ group_checksum
+        stated = _hex_pair(data, star + 1, closing)
+        sound = (stated == checksum) | (stated == checksum ^ group_checksum)
         line.time_us, line.zoned = time_us, True
         line.time_place = IN_TAG if sound else IN_UNSOUND_TAG
-    return min(end, _find(data, at, end, _BACKSLASH) + 1)
+    return min(end, closing + 1)
 
 
 @kernel
 def _read_gatehouse(data: Array, at: int, end: int, line: Any) -> int:
     """$PGHP,1,year,month,day,hour,minute,second,ms,country,region,station,online,checksum*hh"""
-    star = _find(data, at, end, _STAR)
+    star = find(data, at, end, _STAR)
     if _hex_pair(data, star + 1, end) != _xor(data, at + 1, star):
         return BAD_CHECKSUM
     at += len(_PGHP)
     date, day_ms = 0, 0
     for field in range(12):
-        stop = _find(data, min(at, star), star, _COMMA)
+        stop = find(data, min(at, star), star, _COMMA)
         value = _whole_number(data, at, stop)
         if field < 7 and not 0 <= value < (2200, 13, 32, 24, 60, 61, 1000)[field]:
             return MALFORMED
@@ -239,30 +203,37 @@ def _read_gatehouse(data: Array, at: int, end: int, line: Any) -> int:
 @inline
 def _read_sentence(data: Array, at: int, end: int, words: Array, line: Any) -> tuple[int, int]:
     """From the exclamation mark. Returns the line's kind and the place after the checksum."""
-    if at + 16 > end or data[at + 6] != _COMMA or data[at + 8] != _COMMA:
+    if at + 16 > end or item(data, at + 6) != _COMMA or item(data, at + 8) != _COMMA:
         return MALFORMED, end
-    sequence_end = _find(data, at + 11, end, _COMMA)
-    channel_end = _find(data, sequence_end + 1, end, _COMMA)
-    if data[at + 10] != _COMMA or channel_end >= end:
+    commas = matches(data, at + 11, end, _COMMA)
+    later_commas = commas & (commas - 1)
+    if item(data, at + 10) != _COMMA or not later_commas:
         return MALFORMED, end
-    stop, checksum = pack_payload(data, channel_end + 1, end, words, line.word)
-    if stop + 5 > end or data[stop] != _COMMA or data[stop + 2] != _STAR:
+    sequence_end, channel_end = at + 11 + lowest_bit(commas), at + 11 + lowest_bit(later_commas)
+    stop = find(data, channel_end + 1, end, _COMMA)
+    if stop + 5 > end or item(data, stop + 2) != _STAR:
         return MALFORMED, end
-    checksum ^= _xor(data, at + 1, channel_end + 1) ^ _COMMA ^ data[stop + 1]
+    checksum = _xor(data, at + 1, stop + 2)
     if _hex_pair(data, stop + 3, end) != checksum:
         return BAD_CHECKSUM, end
-    count, number, fill = data[at + 7] - _ZERO, data[at + 9] - _ZERO, data[stop + 1] - _ZERO
+    if not pack_payload(data, channel_end + 1, stop, words, line.word):
+        return MALFORMED, end
+    count, number, fill = (
+        item(data, at + 7) - _ZERO,
+        item(data, at + 9) - _ZERO,
+        item(data, stop + 1) - _ZERO,
+    )
     if not 1 <= number <= count <= 9:
         return BAD_FRAGMENT, end
     if not 0 <= fill <= 9:
         return MALFORMED, end
     line.count, line.number, line.fill, line.checksum = count, number, fill, checksum
     line.payload_start, line.payload_end = channel_end + 1, stop
-    line.own = data[at + 5] == _O
-    channel = data[channel_end - 1]
-    line.channel = channel if _SIX_BITS[channel] >= 0 else 0
-    talker = np.int64(data[at + 1]) << 8 | data[at + 2]
-    line.series = talker << 15 | np.int64(line.channel) << 8 | data[sequence_end - 1]
+    line.own = item(data, at + 5) == _O
+    channel = item(data, channel_end - 1)
+    line.channel = channel if item(_ALPHANUMERIC, channel) else 0
+    talker = item(data, at + 1) << 8 | item(data, at + 2)
+    line.series = talker << 15 | np.int64(line.channel) << 8 | item(data, sequence_end - 1)
     return SENTENCE, stop + 5
 
 
@@ -270,7 +241,7 @@ def _read_sentence(data: Array, at: int, end: int, words: Array, line: Any) -> t
 def _classify_other(data: Array, at: int, end: int, line: Any) -> int:
     """A line with no AIS sentence, from its first exclamation mark or dollar sign."""
     matched = 0
-    while matched < min(len(_PGHP), end - at) and data[at + matched] == _PGHP[matched]:
+    while matched < min(len(_PGHP), end - at) and item(data, at + matched) == _PGHP[matched]:
         matched += 1
     if matched == len(_PGHP):
         return _read_gatehouse(data, at, end, line)
@@ -278,12 +249,12 @@ def _classify_other(data: Array, at: int, end: int, line: Any) -> int:
         if _is_ais_start(data, later, end):
             return TWO_SENTENCES
     name_end = at + 1
-    while name_end < end and _SIX_BITS[data[name_end]] >= 0:
+    while name_end < end and _ALPHANUMERIC[item(data, name_end)]:
         name_end += 1
-    is_named = name_end - at > 4 and name_end < end and data[name_end] in (_COMMA, _STAR)
+    is_named = name_end - at > 4 and name_end < end and item(data, name_end) in (_COMMA, _STAR)
     # An exclamation mark with a damaged name is told from other protocols by its checksum.
-    star = _find(data, at, end, _STAR)
-    if data[at] == _BANG and _hex_pair(data, star + 1, end) != _xor(data, at + 1, star):
+    star = find(data, at, end, _STAR)
+    if item(data, at) == _BANG and _hex_pair(data, star + 1, end) != _xor(data, at + 1, star):
         return MALFORMED
     return OTHER_PROTOCOL if is_named else NOT_NMEA
 
@@ -292,23 +263,28 @@ def _classify_other(data: Array, at: int, end: int, line: Any) -> int:
 def _read_line(data: Array, at: int, end: int, day_first: bool, words: Array, line: Any) -> int:
     if end - at > MAX_LINE_BYTES:
         return TOO_LONG
-    while at < end and data[end - 1] <= _SPACE:
+    while at < end and item(data, end - 1) <= _SPACE:
         end -= 1
-    while at < end and _PADDING[data[at]]:
+    while at < end and item(_PADDING, item(data, at)):
         at += 1
-    if at == end or data[at] == _HASH:
+    if at == end or item(data, at) == _HASH:
         return OTHER_PROTOCOL
     start = at
-    while at < end and data[at] != _BANG and data[at] != _DOLLAR and data[at] != _BACKSLASH:
+    while (
+        at < end
+        and item(data, at) != _BANG
+        and item(data, at) != _DOLLAR
+        and item(data, at) != _BACKSLASH
+    ):
         at += 1
     if at == end:
         return NOT_NMEA
     if at > start:
         _read_fields(data, start, at, day_first, IN_PREFIX, line)
-    while at < end and data[at] == _BACKSLASH:
+    while at < end and item(data, at) == _BACKSLASH:
         at = _read_tag_block(data, at + 1, end, line)
     if at == end:
-        if data[end - 1] != _BACKSLASH:
+        if item(data, end - 1) != _BACKSLASH:
             return MALFORMED
         return TIME_LINE if line.time_place == IN_TAG else OTHER_PROTOCOL
     if not _is_ais_start(data, at, end):
@@ -332,7 +308,9 @@ def read_lines(data: Array, offsets: Array, day_first: bool, lines: Array, words
         line.station_start = line.station_end = 0
         line.group = line.checksum = -1
         line.word = word
-        line.kind = _read_line(data, offsets[index], offsets[index + 1], day_first, words, line)
+        line.kind = _read_line(
+            data, item(offsets, index), item(offsets, index + 1), day_first, words, line
+        )
         if line.kind == SENTENCE and line.count == 1:
             word += (line.payload_end - line.payload_start) // CHARS_PER_WORD + 1
     return word

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from wakeline.core.columns import Array, text_buffers
 from wakeline.jit import kernel
-from wakeline.tables.blocks import item
+from wakeline.core.blocks import item
 from wakeline.tables.cells import mend
 
 _NOT_A_NUMBER, _ODD = -1, -2
@@ -21,10 +21,12 @@ _EXPONENT = re.compile(r"\d(?:[.,]\d+[eE]\+?|[eE]\+)\d\d?", re.ASCII)
 
 def vessel_ids(text: pa.Array, are_mmsis: bool) -> tuple[pa.Array, Array]:
     """The ids, and each as an MMSI or -1. An id that has lost digits becomes null."""
-    numbers = _scan(*text_buffers(text), are_mmsis)
+    numbers = np.empty(len(text), np.int32)
+    _scan(*text_buffers(text), are_mmsis, numbers)
     if (odd := numbers == _ODD).any():
         text = mend(text, odd, partial(_respell, is_mmsi=are_mmsis))
-        numbers = np.maximum(_scan(*text_buffers(text), False), _NOT_A_NUMBER)
+        _scan(*text_buffers(text), False, numbers)
+        numbers = np.maximum(numbers, _NOT_A_NUMBER)
     return text, numbers
 
 
@@ -42,8 +44,7 @@ def _respell(text: str, is_mmsi: bool) -> str | None:
 
 
 @kernel
-def _scan(data: Array, offsets: Array, are_mmsis: bool) -> Array:
-    numbers = np.empty(len(offsets) - 1, np.int32)
+def _scan(data: Array, offsets: Array, are_mmsis: bool, numbers: Array) -> None:
     for row in range(len(numbers)):
         start, end = item(offsets, row), item(offsets, row + 1)
         value, digits, numeric = 0, start < end, start < end
@@ -56,4 +57,3 @@ def _scan(data: Array, offsets: Array, are_mmsis: bool) -> Array:
             numbers[row] = value if (end - start <= 10) & (value <= _MAX_MMSI) else _NOT_A_NUMBER
         else:
             numbers[row] = _ODD if numeric else _NOT_A_NUMBER
-    return numbers

@@ -7,17 +7,20 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from llvmlite import ir  # type: ignore[import-untyped]
 from numba import extending, types
+from numba.core import cgutils
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from wakeline.core.columns import Array
-from wakeline.jit import inline
+from wakeline.core.columns import Array, text_buffers
+from wakeline.jit import inline, kernel
 
 BLOCK = 32
 _intrinsic: Callable[[Any], Any] = extending.intrinsic
 _BLOCK = ir.VectorType(ir.IntType(8), BLOCK)
 _INT64 = ir.IntType(64)
+_MIXER = 0x5851F42D4C957F2D
 _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(8)] + [-1])
 
 
@@ -28,6 +31,12 @@ def padded(data: Array) -> Array:
     return copy
 
 
+def padded_text(column: pa.Array) -> tuple[Array, Array]:
+    """The `text_buffers` of a column, padded."""
+    data, offsets = text_buffers(column)
+    return padded(data[offsets[0] : offsets[-1]]), offsets - offsets[0]
+
+
 def _pointer(context: Any, builder: Any, array_type: Any, place: Any, to: Any) -> Any:
     array, at = place
     start = context.make_array(array_type)(context, builder, array).data
@@ -35,15 +44,17 @@ def _pointer(context: Any, builder: Any, array_type: Any, place: Any, to: Any) -
 
 
 @_intrinsic
-def borrowed(_: Any, array: Any) -> Any:
-    """A kernel's argument without its reference count, which helpers would update on each call."""
+def on_stack(_: Any, length: Any, dtype: Any) -> Any:
+    """A pointer to room for a constant number of values, until the kernel returns."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        view = context.make_array(array)(context, builder, values[0])
-        view.meminfo = view.meminfo.type(None)
-        return view._getvalue()
+        return cgutils.alloca_once(
+            builder, context.get_data_type(dtype.dtype), length.literal_value
+        )
 
-    return array(array), build
+    if not isinstance(length, types.IntegerLiteral):
+        return None
+    return types.CPointer(dtype.dtype)(length, dtype), build
 
 
 @_intrinsic
@@ -111,8 +122,29 @@ def matches(data: Array, start: int, end: int, byte: int) -> int:
 
 
 @inline
+def hash_span(data: Array, start: int, end: int) -> int:
+    """A 64-bit hash, whose high bits are the well mixed ones."""
+    key = (end - start + 1) * _MIXER
+    while start < end:
+        key = (key ^ key >> 29 ^ first_bytes(data, start, end)) * _MIXER
+        start += 8
+    return key
+
+
+@inline
 def lowest_bit(bits: int) -> int:
     return trailing_zeros(bits)  # type: ignore[no-any-return]
+
+
+@inline
+def find(data: Array, at: int, end: int, byte: int) -> int:
+    """The first place in a span that holds `byte`, or else its end."""
+    while at < end:
+        found = matches(data, at, end, byte)
+        if found:
+            return at + lowest_bit(found)
+        at += BLOCK
+    return end
 
 
 @inline
@@ -122,3 +154,18 @@ def copy_span(data: Array, start: int, end: int, target: Array, to: int) -> None
         item(data, start + BLOCK - 1), item(target, to + BLOCK - 1)
         _copy(data, start, target, to)
         start, to = start + BLOCK, to + BLOCK
+
+
+@kernel
+def places_after(data: Array, byte: int, places: Array) -> int:
+    """Note the place after each `byte` in unpadded data, while there is room. Returns the count."""
+    count, whole = 0, len(data) - len(data) % BLOCK
+    for at in range(0, len(data), BLOCK):
+        found = matches(data, at, at + BLOCK, byte) if at < whole else 0
+        for rest in range(whole, len(data) if at == whole else whole):
+            found |= (item(data, rest) == byte) << (rest - at)
+        while found:
+            if count < len(places):
+                places[np.uint64(count)] = at + lowest_bit(found) + 1
+            count, found = count + 1, found & (found - 1)
+    return count
