@@ -1,5 +1,6 @@
 """The `wakeline` command. Each command imports what it needs, so that `--help` is quick."""
 
+import gc
 import os
 import sys
 
@@ -22,6 +23,9 @@ for _command in (*running.COMMANDS, *reading.COMMANDS):
 
 
 def main() -> None:
+    gc.set_threshold(
+        100_000
+    )  # importing numba would otherwise spend a tenth of a second collecting
     try:
         code = wakeline.main(prog_name="wakeline", standalone_mode=False)
         sys.stdout.flush()
@@ -41,6 +45,7 @@ def main() -> None:
             sys.exit(1)
         place = error.filename or "the output"
         code = _fail(f"Cannot use {place} ({error.strerror or error}); check it and its disk.", 2)
+    gc.freeze()  # and as long again on the way out
     sys.exit(code)
 
 

@@ -1,6 +1,7 @@
 """Moves columns between Arrow, where a missing value is null, and numba, where it is a filler."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -72,7 +73,7 @@ def record_batch(schema: pa.Schema, columns: Mapping[str, pa.Array | Array]) -> 
     for field in schema:
         column = columns.get(field.name)
         if column is None:
-            column = pa.nulls(length, field.type)
+            column = _nulls(1 << length.bit_length(), field.type).slice(0, length)
         elif isinstance(column, np.ndarray):
             column = to_arrow(column, field.type)
         arrays.append(column)
@@ -85,6 +86,11 @@ def columns_of(rows: pa.RecordBatch) -> dict[str, pa.Array]:
 
 def empty_batch(schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
+
+
+@lru_cache(maxsize=256)
+def _nulls(length: int, arrow_type: pa.DataType) -> pa.Array:
+    return pa.nulls(length, arrow_type)
 
 
 def _bitmap(valid: Array | None) -> pa.Buffer | None:

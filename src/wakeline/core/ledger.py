@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from wakeline.core.columns import Array, text_buffers
 
@@ -27,9 +26,7 @@ def block_hash(rows: pa.Table | pa.RecordBatch) -> bytes:
         column = rows[name]
         if name in IMPLIED_COLUMNS or column.null_count == len(column):
             continue
-        if isinstance(column, pa.ChunkedArray):
-            column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-        for part in _canonical(name, column):
+        for part in _canonical(name, getattr(column, "chunks", [column])):
             digest.update(part)
     return digest.digest()
 
@@ -44,28 +41,31 @@ def tree_head(leaves: Sequence[bytes]) -> bytes:
     return level[0]
 
 
-def _canonical(name: str, column: pa.Array) -> Iterator[bytes | memoryview]:
-    kind = column.type
+def _canonical(name: str, pieces: list[pa.Array]) -> Iterator[bytes | memoryview]:
+    """Of a column in pieces, which are not joined, as that would take as long as hashing them."""
+    kind, nulls = pieces[0].type, sum(piece.null_count for piece in pieces)
     is_list = pa.types.is_list(kind)
-    yield f"{name} {'list' if is_list else kind} {column.null_count}\n".encode()
-    if column.null_count:
-        yield _bits(column.is_valid()).data
-        column = pc.drop_null(column)
+    yield f"{name} {'list' if is_list else kind} {nulls}\n".encode()
+    if nulls:
+        yield _bits([piece.is_valid() for piece in pieces]).data
+        pieces = [piece.drop_null() if piece.null_count else piece for piece in pieces]
     if is_list:
-        yield np.diff(column.offsets.to_numpy()).data
-        yield from _canonical("item", column.flatten())
+        yield from (np.diff(piece.offsets.to_numpy()).data for piece in pieces if len(piece))
+        yield from _canonical("item", [piece.flatten() for piece in pieces])
     elif pa.types.is_string(kind) or pa.types.is_binary(kind):
-        data, offsets = text_buffers(column)
-        yield np.diff(offsets).data
-        yield data[offsets[0] : offsets[-1]].data
+        buffers = [text_buffers(piece) for piece in pieces if len(piece)]
+        yield from (np.diff(offsets).data for _, offsets in buffers)
+        yield from (data[offsets[0] : offsets[-1]].data for data, offsets in buffers)
     elif pa.types.is_boolean(kind):
-        yield _bits(column).data
+        yield _bits(pieces).data
     else:
-        width = kind.byte_width
-        yield memoryview(column.buffers()[1].slice(column.offset * width, len(column) * width))
+        for piece in filter(len, pieces):
+            width = kind.byte_width
+            yield memoryview(piece.buffers()[1].slice(piece.offset * width, len(piece) * width))
 
 
-def _bits(flags: pa.BooleanArray) -> Array:
-    if flags.offset % 8 == 0 and len(flags) % 8 == 0:
-        return np.frombuffer(flags.buffers()[1], np.uint8, len(flags) // 8, flags.offset // 8)
+def _bits(pieces: list[pa.BooleanArray]) -> Array:
+    flags = pa.concat_arrays(pieces)
+    if len(flags) % 8 == 0:
+        return np.frombuffer(flags.buffers()[1], np.uint8, len(flags) // 8)
     return np.packbits(flags.to_numpy(zero_copy_only=False), bitorder="little")

@@ -11,7 +11,7 @@ from wakeline.core.columns import NO_TIME, Array, to_numpy
 from wakeline.store.chunks import concat
 
 RUN_ROWS = 262_144  # a column of a longer run no longer fits the processor's cache
-BATCH_ROWS = 65_536
+BATCH_ROWS = 131_072
 _BLOCK_ROWS = 1024  # a merge holds one block of every run that overlaps in time
 
 
@@ -88,7 +88,8 @@ class _Run:
         with path.open("ab") as sink:
             self._places = [sink.tell()]
             for block in blocks:
-                self._places.append(self._places[-1] + sink.write(block.serialize()))
+                sink.write(block.serialize())
+                self._places.append(sink.tell())
         self._next_block = 0
         self._held: pa.RecordBatch | None = None
 

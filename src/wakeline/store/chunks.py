@@ -1,6 +1,6 @@
 """A chunk is consecutive rows of one shard, held as Arrow IPC or as Parquet."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,13 +55,13 @@ def read_ipc(source: object) -> pa.RecordBatchStreamReader:
     return pa.ipc.open_stream(source, options=pa.ipc.IpcReadOptions(use_threads=False))
 
 
-def stored_columns(rows: pa.RecordBatch) -> pa.RecordBatch:
+def stored_columns(rows: pa.RecordBatch, keep: Container[str | None] = ()) -> pa.RecordBatch:
     """Without the columns that hold nothing, and those that a chunk's place implies."""
     return rows.select(
         [
             name
             for name, column in columns_of(rows).items()
-            if name not in IMPLIED_COLUMNS and column.null_count < len(column)
+            if name in keep or (name not in IMPLIED_COLUMNS and column.null_count < len(column))
         ]
     )
 

@@ -9,15 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from wakeline.core.ledger import BLOCK_ROWS
+from wakeline.core.ledger import BLOCK_ROWS, IMPLIED_COLUMNS
 from wakeline.core.topic import Topic
-from wakeline.store.chunks import Chunk, concat, file_name
+from wakeline.store.chunks import Chunk, concat, file_name, stored_columns
 from wakeline.store.database import Database
 from wakeline.store.files import sync
 from wakeline.store.log import END, Log
 from wakeline.store.timelines import lock_timeline, position_of
 
-SEGMENT_ROWS = 400_000
+SEGMENT_ROWS = 262_144
 _SEGMENT_BYTES = 48 << 20
 _SEGMENT_CHUNKS = 512
 _ROW_GROUP_ROWS = 32_768
@@ -132,24 +132,24 @@ def _remove_files(database: Database, chunks: Sequence[Chunk]) -> None:
 
 
 def _write_history(rows: pa.RecordBatch, topic: Topic, sink: object) -> None:
+    rows = stored_columns(rows, keep=(*IMPLIED_COLUMNS, topic.by))
     if topic.by:
         keys = rows[topic.by].dictionary_encode(null_encoding="encode")
         ranks = pc.rank(keys.dictionary).to_numpy()
         ranks = ranks.astype(np.min_scalar_type(len(ranks)))  # numpy sorts 16 bits by radix
-        rows = rows.take(np.argsort(ranks[keys.indices.to_numpy()], kind="stable"))
-    encodings, dictionary = {}, []
+        order = np.argsort(ranks[keys.indices.to_numpy()], kind="stable")
+        rows = pc.take(rows, order, boundscheck=False)
+    encodings = {}  # other columns repeat within a key, and zstd does best on them as they are
     for field in rows.schema:
         if pa.types.is_list(field.type):
             encodings[f"{field.name}.list.element"] = "DELTA_BINARY_PACKED"
-        elif pa.types.is_floating(field.type):
+        elif field.type == pa.float64():
             encodings[field.name] = "BYTE_STREAM_SPLIT"
-        elif pa.types.is_integer(field.type) or pa.types.is_timestamp(field.type):
+        elif field.type == pa.int64() or pa.types.is_timestamp(field.type):
             encodings[field.name] = "DELTA_BINARY_PACKED"
-        elif pa.types.is_string(field.type):
-            dictionary.append(field.name)
     searched = {topic.by, "time", "turn", "shard", "sequence", "line", "lat", "lon"}
     pq.write_table(
         pa.table(rows), sink, row_group_size=_ROW_GROUP_ROWS, compression="zstd",
-        use_dictionary=dictionary, column_encoding=encodings,
+        use_dictionary=[topic.by] if topic.by else False, column_encoding=encodings,
         write_statistics=[name for name in rows.schema.names if name in searched],
     )  # fmt: skip

@@ -16,9 +16,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wakeline.core.blocks import BLOCK, copy_span, item, padded_text
 from wakeline.core.columns import Array, text_column
 from wakeline.jit import inline, kernel
-from wakeline.core.blocks import BLOCK, copy_span, item, padded_text
 from wakeline.tables.words import look_up, word_table
 
 NULL_WORDS = (

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wakeline.core.blocks import item
 from wakeline.core.columns import NO_TIME, SECOND_US, Array
 from wakeline.errors import InputError
 from wakeline.jit import kernel
-from wakeline.core.blocks import item
 from wakeline.tables.cells import Cells, cell_span
 from wakeline.tables.numbers import UNREADABLE, respelled_numbers
 from wakeline.tables.times import DAY_US, parse_time

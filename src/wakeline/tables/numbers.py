@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wakeline.core.blocks import first_bytes, item, read_digits
 from wakeline.core.columns import Array, to_arrow
 from wakeline.jit import inline, kernel
-from wakeline.core.blocks import first_bytes, item, read_digits
 from wakeline.tables.cells import NULL_WORDS, Cells, cell_span
 from wakeline.tables.header import Column, fold
 from wakeline.tables.words import look_up, word_table

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
+from wakeline.core.blocks import padded_text
 from wakeline.core.columns import Array
 from wakeline.core.decoder import Reject
 from wakeline.core.lines import Lines
-from wakeline.core.blocks import padded_text
 from wakeline.tables.cells import Cells
 from wakeline.tables.header import SEPARATORS, Column, Header, csv_header
 from wakeline.tables.split import DOUBTFUL, OPEN_QUOTE, REASONS, ROW, Splitter

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from wakeline.core.blocks import BLOCK, first_bytes, item, lowest_bit, matches
 from wakeline.core.columns import Array
 from wakeline.jit import inline, kernel
-from wakeline.core.blocks import BLOCK, first_bytes, item, lowest_bit, matches
 from wakeline.tables.header import Header, fold
 from wakeline.tables.words import look_up, word_table
 

@@ -6,9 +6,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pyarrow as pa
 
+from wakeline.core.blocks import item, read_digits
 from wakeline.core.columns import HOUR_US, MINUTE_US, NO_TIME, SECOND_US, Array
 from wakeline.jit import inline, kernel
-from wakeline.core.blocks import item, read_digits
 
 DAY_US = 24 * HOUR_US
 

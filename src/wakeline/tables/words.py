@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from wakeline.core.blocks import hash_span, padded
 from wakeline.core.columns import Array
 from wakeline.jit import inline, kernel
-from wakeline.core.blocks import hash_span, padded
 
 _ENTRY = np.dtype([("key", np.int64), ("value", np.float64)])
 _FREE = 0

@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from wakeline.core.blocks import item
 from wakeline.core.columns import Array, text_buffers
 from wakeline.jit import kernel
-from wakeline.core.blocks import item
 from wakeline.tables.cells import mend
 
 _NOT_A_NUMBER, _ODD = -1, -2
