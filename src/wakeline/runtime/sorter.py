@@ -140,6 +140,7 @@ def _stable_order(times_us: Array) -> Array:
     first_us, row_bits = int(times_us.min()), len(times_us).bit_length()
     if (int(times_us.max()) - first_us).bit_length() + row_bits > 63:
         return np.argsort(times_us, kind="stable")
-    keys = (times_us - first_us) << row_bits | np.arange(len(times_us))
+    keys: Array = (times_us - first_us) << row_bits | np.arange(len(times_us))
     keys.sort()
-    return keys & ((1 << row_bits) - 1)
+    keys &= (1 << row_bits) - 1
+    return keys
