@@ -1,0 +1,1 @@
+"""Radar detections of objects in orbit."""

@@ -1,0 +1,1 @@
+"""What detections, element sets and orbits are read from and written as."""
