@@ -130,13 +130,19 @@ class StageContract:
             rows = written[topic.name]
             assert topic.parents
             for span in topic.parents:
+                children = rows
                 first, last = rows[span.first], rows[span.last or span.first]
                 assert first.null_count == last.null_count == 0
-                assert pc.all(pc.less_equal(first, last)).as_py()
+                if pa.types.is_list(first.type):
+                    assert pc.min(pc.list_value_length(first)).as_py() > 0
+                    lists = first.combine_chunks()
+                    children = rows.select([topic.by, "turn"]).take(pc.list_parent_indices(lists))
+                    first = last = pc.list_flatten(lists)
+                assert pc.all(pc.less_equal(first, last), skip_nulls=False).as_py()
                 for sequences in (first, last):
                     parents = written[span.topic].take(sequences)
-                    assert parents[topic.by].equals(rows[topic.by])
-                    assert pc.all(pc.less_equal(parents["turn"], rows["turn"])).as_py()
+                    assert parents[topic.by].equals(children[topic.by])
+                    assert pc.all(pc.less_equal(parents["turn"], children["turn"])).as_py()
 
 
 class DecoderContract:
