@@ -151,9 +151,9 @@ class Elements:
         It is fastest when equal indices are next to each other.
         """
         shape = np.broadcast(indices, times_us).shape
-        rows, times = np.empty(shape, np.int64), np.empty(shape, np.int64)
-        rows[...], times[...] = indices, times_us
-        rows, times = rows.ravel(), times.ravel()
+        pairs: Array = np.empty((2, *shape), np.int64)
+        pairs[0], pairs[1] = indices, times_us
+        rows, times = pairs.reshape(2, -1)
         states = np.empty((len(rows), 6))
         if len(rows):
             days, fractions = julian_dates(times)

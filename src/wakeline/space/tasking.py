@@ -44,6 +44,7 @@ TASKS = Topic(
                 for name in ("time", *_POINTING)
             ),
             ("whole", pa.bool_()),  # false if under way at the decision or at the search's end
+            ("retracted", pa.bool_()),  # no longer among the next passes
             TURN,
             ("parent", pa.int64()),
         ]
@@ -84,7 +85,7 @@ _STATE = pa.schema(
 
 
 class TaskStage:
-    """Lists a pass once, and revises it under the same key when its elements change."""
+    """Lists a pass once, and revises or retracts it under that key when its elements change."""
 
     name: ClassVar[str] = "space.tasks"
     version: ClassVar[int] = 1
@@ -150,7 +151,13 @@ class TaskStage:
         epoch_us = int(self._elements.epoch_us[index])
         listed = [each for each in listed if each.set_us > time_us]
         self._objects[sensor, norad_id] = tracklet, listed
-        for found in self._passes(index, sensor, time_us):
+        passes = list(self._passes(index, sensor, time_us))
+        for gone in [each for each in listed if each.rise_us > time_us]:
+            if not any(_overlap(gone, found) for found in passes):
+                listed.remove(gone)
+                head = time_us, gone.task, sensor, gone.tasked_sensor, norad_id, epoch_us
+                yield (*head, *[None] * (len(_MOMENTS) * (1 + len(_POINTING))), False, True)
+        for found in passes:
             earlier = next((each for each in listed if _overlap(each, found)), None)
             if earlier and not _is_news(earlier, found, epoch_us, time_us):
                 continue
@@ -165,7 +172,7 @@ class TaskStage:
             yield (
                 time_us, task, sensor, found.tasked_sensor, norad_id, epoch_us,
                 found.rise_us, *rise, found.culmination_us, *culmination, found.set_us, *setting,
-                found.whole,
+                found.whole, False,
             )  # fmt: skip
 
     def _passes(self, index: int, seen_by: str, time_us: int) -> Iterator[_Pass]:

@@ -18,6 +18,7 @@ _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _KEYWORD = re.compile(r"RA_OF_ASC_NODE", re.IGNORECASE)
 _MOTION = re.compile(r"MEAN_MOTION|CCSDS_OMM_VERS", re.IGNORECASE)
 _KVN_LINE = re.compile(r"^\s*(?:RA_OF_ASC_NODE|CCSDS_OMM_VERS)\s*=", re.IGNORECASE | re.MULTILINE)
+_JSON_KEY = re.compile(r'"RA_OF_ASC_NODE"\s*:')
 _DAY_OF_YEAR = re.compile(r"(\d{4})-(\d{3})(?!\d)")
 _ELEMENTS = (
     "MEAN_MOTION", "ECCENTRICITY", "INCLINATION", "RA_OF_ASC_NODE", "ARG_OF_PERICENTER",
@@ -44,7 +45,7 @@ def read_omm(text: str) -> tuple[list[ElementSet], list[str]]:
     start = text.lstrip()[:1]
     if start == "<":
         records = _xml_records(text.lstrip())
-    elif start in ("[", "{"):
+    elif start in ("[", "{") or _JSON_KEY.search(text):
         records = _json_records(text)
     else:
         text = "\n".join(text.splitlines())
@@ -62,13 +63,15 @@ def read_omm(text: str) -> tuple[list[ElementSet], list[str]]:
 
 
 def _parse(values: dict[str, Any]) -> ElementSet:
+    if not values:
+        raise ValueError("it is cut short, or does not have the fields of the others")
     given = {
         key.strip().upper(): text
         for key, value in values.items()
         if value is not None and (text := str(value).strip())
     }
     for key, understood in _UNDERSTOOD.items():
-        if given.get(key, understood[0]).upper() not in understood:
+        if given.get(key, understood[0]).upper().removesuffix(".0") not in understood:
             raise ValueError(f"{key} is {given[key]}, and only {understood[0]} is understood")
     if missing := [key for key in ("NORAD_CAT_ID", "EPOCH", *_ELEMENTS) if key not in given]:
         raise ValueError(f"there is no {', '.join(missing)}")

@@ -1,6 +1,5 @@
 """Two-line and three-line element sets."""
 
-import math
 import re
 from datetime import date, timedelta
 from functools import cache
@@ -148,5 +147,5 @@ def _packed(value: float) -> str:
     digits, exponent = f"{abs(value):.4e}".split("e")
     if int(exponent) > 8:
         raise InputError(f"A TLE cannot hold the drag term {value}; use OMM or OPM instead.")
-    sign = "-" if math.copysign(1, value) < 0 else " "
+    sign = "-" if value < 0 else " "
     return f"{sign}{digits.replace('.', '')}{int(exponent) + 1:+d}"
