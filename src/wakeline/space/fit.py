@@ -310,15 +310,16 @@ def _set_covariance(
         solve(lower, covariance[row])
     place_km2 = covariance[0, 0] + covariance[1, 1] + covariance[2, 2]
     speed_km2_s2 = covariance[3, 3] + covariance[4, 4] + covariance[5, 5]
-    toward = get(rows, 0, _TOWARD)
-    swept_km2 = speed_km2_s2 * rows[len(rows) - 1, _SECONDS] ** 2
-    tilt = (place_km2 + swept_km2) * speed_km2_s2 / rows[0, _RANGE] ** 2
-    bend = (speed_km2_s2 / (dot(speed, speed) + speed_km2_s2)) ** 2 / 2
+    span_s, range_km, toward = rows[len(rows) - 1, _SECONDS], rows[0, _RANGE], get(rows, 0, _TOWARD)
+    across = plus(speed, -dot(speed, toward), toward)
+    across_km2_s2 = dot(across, across)
+    tilt = math.sqrt((place_km2 + speed_km2_s2 * span_s**2) * speed_km2_s2) / range_km
+    bend = 1.5 * speed_km2_s2 / (across_km2_s2 + speed_km2_s2)
+    tilted = scaled(0.0, toward) + scaled(tilt, toward)
+    bent = scaled(-bend * span_s / 2, across) + scaled(bend, across)
     for row in range(6):
         for column in range(row + 1):
-            if column >= 3:
-                a, b = row - 3, column - 3
-                covariance[row, column] += tilt * toward[a] * toward[b] + bend * speed[a] * speed[b]
+            covariance[row, column] += tilted[row] * tilted[column] + bent[row] * bent[column]
             covariance[column, row] = covariance[row, column]
 
 

@@ -40,7 +40,7 @@ class Kepler(NamedTuple):
 
 def osculating_elements(state: Array, covariance: Array) -> tuple[Kepler, Kepler]:
     """The elements of a state and their sigmas. All are NaN if the orbit is not bound."""
-    return _kepler(*equinoctial(state, covariance, mean=False))
+    return with_sigmas(*equinoctial(state, covariance, mean=False))
 
 
 def mean_elements(state: Array, covariance: Array) -> tuple[Kepler, Kepler]:
@@ -48,7 +48,7 @@ def mean_elements(state: Array, covariance: Array) -> tuple[Kepler, Kepler]:
 
     They are also NaN for an orbit so deep inside the Earth that the theory has no answer.
     """
-    return _kepler(*equinoctial(state, covariance, mean=True))
+    return with_sigmas(*equinoctial(state, covariance, mean=True))
 
 
 def equinoctial(state: Array, covariance: Array, mean: bool = True) -> tuple[Array, Array]:
@@ -79,7 +79,8 @@ def to_kepler(elements: Array) -> Kepler:
     return Kepler(axis_km, math.hypot(k, h), math.degrees(2 * math.atan(math.hypot(q, p))), *angles)
 
 
-def _kepler(elements: Array, covariance: Array) -> tuple[Kepler, Kepler]:
+def with_sigmas(elements: Array, covariance: Array) -> tuple[Kepler, Kepler]:
+    """Equinoctial elements and their covariance as Kepler elements and their sigmas."""
     _, k, h, q, p, _ = elements.tolist()
     e, tilt = max(math.hypot(k, h), 1e-12), max(math.hypot(q, p), 1e-12)
     by_k, by_h, by_q, by_p = -h / e**2, k / e**2, -p / tilt**2, q / tilt**2
