@@ -215,6 +215,13 @@ def test_sgp4_itself_raises_a_decayed_object_again():
     assert np.isnan(elements.propagate(START_US + days.astype(int) * DAY_US)).all()
 
 
+def test_a_time_in_another_century_gives_nothing():
+    relay = Elements.from_kepler(1, START_US, 42_164, 0, 1, 0, 0, 0)
+    times_us = [micros("1970-01-01"), micros("2030-01-01"), micros("9999-01-01")]
+    for states in (relay.propagate(times_us)[0], relay.propagate_each(0, times_us)):
+        assert np.isnan(states[:, 0]).tolist() == [True, False, True]
+
+
 def test_a_written_tle_is_what_was_read():
     first, second = tle_lines(read(TLE), 0)
     assert (first, second[:63]) == (ONE, TWO[:63])

@@ -25,6 +25,8 @@ _J2 = 0.001082616
 _SGP4_EPOCH_US = -7306 * DAY_US  # 1949-12-31
 _LOWEST_RADIUS_KM = _RADIUS_KM + 50
 _APOGEE_SLACK = 1.25
+# SGP4 integrates resonant orbits from their epoch, so one wrong year could cost it minutes.
+_OLDEST_US = 3653 * DAY_US
 _HEAD_BYTES = 1 << 16
 _COLUMNS = ElementSet._fields
 _DTYPES = (np.int64, object, object, np.int64, *[np.float64] * 9)
@@ -132,12 +134,16 @@ class Elements:
     def propagate(self, times_us: npt.ArrayLike) -> Array:
         """Every object at every time: TEME states [object, time, 6] in km and km/s.
 
-        A state is all NaN where SGP4 fails, the object has decayed or the result is absurd.
+        A state is all NaN where SGP4 fails, the object has decayed, the result is absurd or the
+        epoch is over ten years away.
         """
         times = np.array(times_us, np.int64).ravel()
         states = np.empty((len(self), len(times), 6))
         if states.size:
-            errors, positions, velocities = self._satrec_array.sgp4(*julian_dates(times))
+            first_us, last_us = self.epoch_us.min(), self.epoch_us.max()
+            near = (times >= first_us - _OLDEST_US) & (times <= last_us + _OLDEST_US)
+            dates = julian_dates(np.where(near, times, last_us))
+            errors, positions, velocities = self._satrec_array.sgp4(*dates)
             _keep_sound(
                 np.repeat(np.arange(len(self)), len(times)), np.tile(times, len(self)),
                 errors.ravel(), positions.reshape(-1, 3), velocities.reshape(-1, 3),
@@ -156,7 +162,9 @@ class Elements:
         rows, times = pairs.reshape(2, -1)
         states = np.empty((len(rows), 6))
         if len(rows):
-            days, fractions = julian_dates(times)
+            epochs_us = self.epoch_us[rows]
+            near = np.abs(times - epochs_us) <= _OLDEST_US
+            days, fractions = julian_dates(np.where(near, times, epochs_us))
             starts = [0, *(np.flatnonzero(rows[1:] != rows[:-1]) + 1).tolist()]
             if len(rows) < 4 * len(starts):  # an array call costs as much as four single ones
                 each = zip(rows.tolist(), days.tolist(), fractions.tolist(), strict=True)
@@ -202,7 +210,8 @@ class Elements:
     def _limits(self) -> Array:
         """Each row's epoch, the age beyond which it means nothing, and its greatest radius."""
         apogee_km = self.semi_major_axis_km * (1 + self.eccentricity)
-        return np.column_stack([self.epoch_us, _lifetime_us(self), _APOGEE_SLACK * apogee_km])
+        oldest_us = np.minimum(_lifetime_us(self), _OLDEST_US)
+        return np.column_stack([self.epoch_us, oldest_us, _APOGEE_SLACK * apogee_km])
 
 
 def is_elements(content: bytes) -> bool:
