@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+import wakeline
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
@@ -24,3 +26,13 @@ def real_data():
 @pytest.fixture(scope="session")
 def sea_data(real_data):
     return real_data / "sea"
+
+
+@pytest.fixture
+def store(tmp_path):
+    return wakeline.open(tmp_path / "store")
+
+
+@pytest.fixture
+def other_store(tmp_path):
+    return wakeline.open(tmp_path / "other store [1]'s")

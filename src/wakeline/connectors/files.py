@@ -17,7 +17,7 @@ from wakeline.core.lines import Lines
 from wakeline.errors import InputError
 
 MAX_REFERENCE_BYTES = 512 << 20
-_READ_BYTES = 8 << 20
+_READ_BYTES = 4 << 20
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh": "bz2"}
 _ZIP, _PARQUET = b"PK\x03\x04", b"PAR1"
 PACKED_STARTS = (*_CODECS, _ZIP, _PARQUET)

@@ -17,6 +17,10 @@ SECOND_US = 1_000_000
 MINUTE_US = 60 * SECOND_US
 HOUR_US = 60 * MINUTE_US
 
+# Once glibc has freed a block this large, it keeps freed memory for the next batch. Otherwise it
+# may hand each batch's columns back to the system, and faulting them in again halves our speed.
+np.empty(30 << 20, np.uint8)
+
 
 def to_numpy(column: pa.Array, filler: float | None = None) -> Array:
     """A column with its nulls filled: by default NaN, NO_TIME, False or -1, as fits the type.

@@ -1,6 +1,7 @@
 """The decoder for AIS as NMEA 0183 sentences."""
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -14,17 +15,40 @@ from wakeline.jit import kernel
 from wakeline.sea.formats import assembly, sentences
 from wakeline.sea.formats.fields import decode_fields
 from wakeline.sea.formats.payload import CHARS_PER_WORD
+from wakeline.tables.cells import Cells
+from wakeline.tables.dates import TimeColumn
+from wakeline.tables.reader import DATE_ORDER
 from wakeline.tables.times import LocalTimes
 
 _NMEA = re.compile(rb"[!$]..VD[MO],\d,|^[!$][A-Z]{4,6},.*\*[0-9A-F]{2}|^\\\w+:.*\*..\\", re.M)
-_RECOGNITION_BYTES = 1 << 20
+_LOOSE_DATE = r"(?:^|[^\w/.-])(?P<date>\d\d?[/-]\d\d?[/-](?:\d\d){1,2})[ T,;\t]+\d\d?[:.]"
+_RECOGNITION_BYTES, _DATE_BYTES = 1 << 20, 1 << 14
 _BASE_STATION_REPORT = 4
 _PADDING = pa.array([bytes(BLOCK + 1)])
 
 
+def _head(sample: Sample) -> bytes:
+    return bytes(next(sample.read(), Lines.split(b"")).content[:_RECOGNITION_BYTES])
+
+
 def is_nmea(sample: Sample) -> bool:
-    head = bytes(next(sample.read(), Lines.split(b"")).content[:_RECOGNITION_BYTES])
+    head = _head(sample)
     return not head.lstrip().startswith(b'{"') and _NMEA.search(head) is not None
+
+
+def _date_order(sample: Sample) -> str:
+    """Raises InputError if the log has dates like 01/02/2024 and none of them shows the order."""
+
+    def dates() -> Iterator[tuple[Cells, Array]]:
+        for lines in sample.read():
+            found = pc.extract_regex(lines.text, _LOOSE_DATE)
+            rows = np.flatnonzero(to_numpy(found.is_valid()))
+            yield Cells.of(found.take(rows).field("date").view(pa.string())), lines.first + rows
+
+    times = TimeColumn(sample.settings.get(DATE_ORDER.name, DATE_ORDER.default))
+    if re.search(_LOOSE_DATE.encode(), _head(sample)[:_DATE_BYTES]):
+        times.survey(dates(), sample.name, "auto")
+    return times.order
 
 
 class NmeaDecoder:
@@ -34,7 +58,7 @@ class NmeaDecoder:
     format = "NMEA"
 
     def __init__(self, sample: Sample) -> None:
-        self._day_first = True
+        self._day_first = _date_order(sample) != "mdy"
         self._local_times = LocalTimes(sample.timezone)
         self._context = Lines.split(b"")
         self._states = np.zeros(1, assembly.STATE)

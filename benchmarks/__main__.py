@@ -1,0 +1,24 @@
+"""Measures Wakeline beside its peers: python -m benchmarks [PART]..."""
+
+import platform
+import sys
+from importlib.metadata import version
+
+from benchmarks import decoding, live, loading, startup
+
+PARTS = {
+    "decoding": decoding.main,
+    "loading": loading.main,
+    "memory": loading.memory,
+    "live": live.main,
+    "startup": startup.main,
+}
+PACKAGES = ("wakeline", "numba", "pyarrow", "duckdb", "marlin-py", "aiscat", "libais", "pyais")
+
+if unknown := set(sys.argv[1:]) - set(PARTS):
+    sys.exit(f"There is no part called {min(unknown)}; choose from {', '.join(PARTS)}.")
+sys.stdout.reconfigure(line_buffering=True)
+print(f"Python {platform.python_version()}, " + ", ".join(f"{p} {version(p)}" for p in PACKAGES))
+for name in sys.argv[1:] or PARTS:
+    print(f"\n== {name}")
+    PARTS[name]()

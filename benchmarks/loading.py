@@ -1,0 +1,59 @@
+"""`wakeline run sea` on large files: durable, traced, with zones, start-up and summary included."""
+
+import wakeline
+from benchmarks.decoding import pyais_rate
+from benchmarks.work import (
+    FOLDER,
+    NMEA_HOURS,
+    STORE,
+    TABLE_HOURS,
+    fresh_store,
+    measured,
+    size_bytes,
+    traffic,
+)
+
+_ROUNDS = 2
+
+
+def _load(path, *options):
+    zones = FOLDER / "zones.geojson"
+    return measured("run", "sea", path, "--zones", zones, "--store", fresh_store(), *options)
+
+
+def _lines():
+    return wakeline.open(STORE).status()["sources"][0]["read"]
+
+
+def main():
+    print(f"pyais decodes {pyais_rate():,.0f} sentences per CPU-second; best of {_ROUNDS} runs")
+    for layout, hours in (("nmea", NMEA_HOURS), ("noaa", TABLE_HOURS), ("dma", TABLE_HOURS)):
+        _load(traffic(layout, 1, 60))
+        path = traffic(layout, hours)
+        cpu_s = min(_load(path, "--no-compact").cpu_s for _ in range(_ROUNDS))
+        millions, recent_bytes = _lines() / 1e6, size_bytes(STORE)
+        compaction_s = measured("compact", "--store", STORE).cpu_s
+        rate, both = 1e6 * millions / cpu_s, _load(path)
+        print(
+            f"{layout}, {millions:.2f} million lines of {path.stat().st_size / 1e6 / millions:.0f} B: "
+            f"{rate:,.0f} per CPU-second, {rate / pyais_rate():.1f} times pyais\n"
+            f"  per million: compaction {compaction_s / millions:.2f} CPU-seconds, disk "
+            f"{size_bytes(STORE) / 1e6 / millions:.0f} MB ({recent_bytes / 1e6 / millions:.0f} before)\n"
+            f"  compacting as it runs: {both.wall_s:.1f} s, {both.cpu_s:.1f} CPU-seconds, "
+            f"peak {both.peak_mb:.0f} MB"
+        )
+    fresh_store()
+
+
+def memory():
+    for layout, hours in (("nmea", NMEA_HOURS), ("noaa", TABLE_HOURS)):
+        peaks_mb = []
+        for times in (1, 10):
+            usage = _load(path := traffic(layout, times * hours))
+            peaks_mb.append(usage.peak_mb)
+            print(
+                f"{layout}, {_lines():,} lines: peak {usage.peak_mb:.0f} MB, {usage.wall_s:.0f} s"
+            )
+        print(f"  {peaks_mb[1] / peaks_mb[0] - 1:+.1%} at ten times the input")
+        path.unlink()
+    fresh_store()

@@ -1,0 +1,102 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.stores import eventually, everything, lines_read, one, saved, traffic
+from wakeline import InputError, StoreError
+from wakeline.core.ledger import BLOCK_ROWS, block_hash, tree_head
+from wakeline.store.database import FORMAT_VERSION, Database
+from wakeline.store.log import Log
+
+
+@pytest.fixture
+def log_file(tmp_path):
+    return saved(tmp_path / "log", traffic(100, 4))
+
+
+def test_compaction_changes_no_row_and_sorts_by_key(other_store, log_file):
+    store = other_store
+    store.run("sea", log_file, compact=False)
+    before, trace = everything(store), store.trace("sea.events/0/5")
+    with store.stream("SELECT * FROM sea.positions") as begun:
+        store.compact()
+        assert len(begun.read_all()) == before[1]["sea.positions"][0]
+    assert (everything(store), store.trace("sea.events/0/5")) == (before, trace)
+    assert {path.suffix for path in store.folder.glob("timelines/0/*")} == {".parquet"}
+    (history,) = store.folder.glob("timelines/0/sea.positions*")
+    keys = pq.ParquetFile(history).read(["vessel", "sequence"])
+    assert keys == keys.sort_by([("vessel", "ascending"), ("sequence", "ascending")])
+
+
+def test_the_ledger_can_be_recomputed_from_history(store, log_file):
+    store.run("sea", log_file)
+    with closing(Database(store.folder)) as database:
+        log = Log(database)
+        for name, topic in log.topics().items():
+            (shard,) = log.ends(name)
+            rows = pa.Table.from_batches(log.scan(topic, shard))
+            blocks = (rows.slice(at, BLOCK_ROWS) for at in range(0, len(rows), BLOCK_ROWS))
+            assert tree_head(list(map(block_hash, blocks))) == log.head(name, shard), name
+
+
+def test_retention_drops_old_rows_but_no_finding(store, other_store, tmp_path):
+    store.compact(keep="36h")
+    for day in (1, 2, 3, 4):
+        for each in (store, other_store):
+            each.run("sea", saved(tmp_path / "log", traffic(100, 4, day)))
+    days = "SELECT list(DISTINCT day(time) ORDER BY day(time)) FROM sea.positions"
+    assert (one(store, days), one(other_store, days)) == ([3, 4], [1, 2, 3, 4])
+    assert one(store, "SELECT min(shard) FROM sea.raw") == 3
+    events = "FROM sea.events ORDER BY id"
+    assert store.sql(events) == other_store.sql(events)
+    assert everything(store)[0].items() <= everything(other_store)[0].items()
+    assert "expired" in {node["kind"] for node in store.trace("sea.events/0/0")["nodes"]}
+    with pytest.raises(InputError, match="expired"):
+        store.trace("sea.positions/0/0")
+
+
+def test_readers_see_whole_commits_while_a_run_writes(store, log_file):
+    counts = "SELECT (SELECT count(track) FROM sea.positions), count(*) FROM sea.activity"
+    seen = set()
+    with ThreadPoolExecutor(1) as pool:
+        run = pool.submit(store.run, "sea", log_file, speed=5000)
+        eventually(lambda: lines_read(store))
+        while not run.done():
+            seen.add(one(store, counts))
+        run.result()
+    assert len(seen) > 2
+    assert all(positions == verdicts for positions, verdicts in seen)
+
+
+def test_a_store_of_another_format_is_refused(store):
+    with closing(Database(store.folder, create=True)) as database:
+        database.rows(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
+    with pytest.raises(StoreError, match="upgrade Wakeline"):
+        store.sql("SELECT 1")
+
+
+def test_a_keyed_topic_shows_each_keys_latest_revision(store, log_file):
+    store.run("sea", log_file)
+    revisions = store.sql("SELECT event, id FROM sea.events_log ORDER BY sequence").to_pylist()
+    latest = {row["event"]: row["id"] for row in revisions}
+    assert len(latest) < len(revisions)
+    assert set(store.sql("SELECT id FROM sea.events")["id"].to_pylist()) == set(latest.values())
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [
+        ("SELEC 1", "syntax error"),
+        ("FROM sea.nothing", r"there are .*sea\.events"),
+        ("DROP VIEW sea.events", "one SELECT"),
+        ("SELECT 1; SELECT 2", "one SELECT"),
+        ("SELECT status::INT FROM sea.events", "convert"),
+    ],
+)
+def test_a_bad_query_names_its_cause(store, tmp_path, query, cause):
+    store.run("sea", saved(tmp_path / "log", traffic()))
+    with pytest.raises(InputError, match=cause):
+        store.sql(query)
