@@ -34,11 +34,14 @@ def main():
         millions, recent_bytes = _lines() / 1e6, size_bytes(STORE)
         compaction_s = measured("compact", "--store", STORE).cpu_s
         rate, both = 1e6 * millions / cpu_s, _load(path)
+        input_mb, recent_mb, history_mb = (
+            size / 1e6 / millions for size in (path.stat().st_size, recent_bytes, size_bytes(STORE))
+        )
         print(
-            f"{layout}, {millions:.2f} million lines of {path.stat().st_size / 1e6 / millions:.0f} B: "
-            f"{rate:,.0f} per CPU-second, {rate / pyais_rate():.1f} times pyais\n"
-            f"  per million: compaction {compaction_s / millions:.2f} CPU-seconds, disk "
-            f"{size_bytes(STORE) / 1e6 / millions:.0f} MB ({recent_bytes / 1e6 / millions:.0f} before)\n"
+            f"{layout}, {millions:.2f} million lines: {rate:,.0f} per CPU-second, "
+            f"{rate / pyais_rate():.1f} times pyais\n"
+            f"  per million: compaction {compaction_s / millions:.2f} CPU-seconds; input "
+            f"{input_mb:.0f} MB, store {history_mb:.0f} MB ({recent_mb:.0f} before compaction)\n"
             f"  compacting as it runs: {both.wall_s:.1f} s, {both.cpu_s:.1f} CPU-seconds, "
             f"peak {both.peak_mb:.0f} MB"
         )

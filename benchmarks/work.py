@@ -11,7 +11,7 @@ from typing import NamedTuple
 FOLDER = Path(__file__).parent / "work"
 STORE = FOLDER / "store"
 WAKELINE = str(Path(sys.executable).with_name("wakeline"))
-NMEA_HOURS, TABLE_HOURS = 6.5, 15.5  # over 5 million sentences, and over 10 million rows
+NMEA_HOURS, TABLE_HOURS = 6.5, 16  # over 5 million sentences, and over 10 million rows
 
 
 def traffic(layout="nmea", hours=NMEA_HOURS, vessels=3500):

@@ -110,7 +110,7 @@ def test_status(folder):
         ("run sea empty", "empty holds no"),
         ("run sea broken", "line 1: bad checksum"),
         ("run sea log", "--redo"),
-        ("run sea log --zones prose", "prose"),
+        ("run sea log --zones prose --store new", "prose"),
         ("run sea log --set gaer=trawl", "did you mean gear"),
         ("run sea log --set gear", "NAME=VALUE"),
         ("run sea log --timezone Mars/Olympus", "no time zone"),

@@ -11,7 +11,7 @@ import pytest
 from tests.stores import Heard, everything, findings, halves, one, saved, traffic
 from wakeline import InputError
 
-SLOW = {"fishing.min_minutes": 100}
+SLOW = {"fishing.min_minutes": 170}
 
 
 @pytest.fixture

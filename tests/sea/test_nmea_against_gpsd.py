@@ -49,7 +49,7 @@ def expected_columns(record):
     if columns.get("heading_deg") == 360:  # gpsd passes it on, though the standard ends at 359
         columns["heading_deg"] = None
     if "timestamp" in record:
-        columns["reported_time"] = record["timestamp"]
+        columns["reported_time"] = None if "T24:60" in record["timestamp"] else record["timestamp"]
     return columns
 
 

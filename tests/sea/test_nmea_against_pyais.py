@@ -33,6 +33,8 @@ def explanation(kind, column, ours, theirs):
     if isinstance(theirs, str):
         if "@" in theirs and theirs.split("@")[0].strip() == (ours or ""):
             return "text ends at its first @, as in gpsd; pyais keeps the rubbish after it"
+        if kind == 5 and theirs[:-1] == ours:
+            return "in a message that is cut short, pyais makes a character of the last few bits"
         if kind == 21 and len(ours) < 20 and theirs.startswith(ours):
             return "an aid's name continues in its extension only if it fills its field"
         if kind == 21 and ours[19] == " " and ours[:19] + ours[20:] == theirs:

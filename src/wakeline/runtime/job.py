@@ -32,7 +32,6 @@ class Report:
     """Rows outside the box or the period, of which only the raw lines are kept."""
     interrupted: bool = False
     """Whether files were left partly loaded."""
-    compaction_cpu_s: float = 0.0
 
     def note(self, *sentences: str) -> None:
         self.notes += [sentence for sentence in sentences if sentence not in self.notes]

@@ -44,11 +44,11 @@ def _load(job: Job, plan: Plan, speed: float | None) -> None:
             cleanup.callback(lock.release)
         if any(find_loads(job.database, "id = ?", load.id) != [load] for load in touched):
             raise _raced()
+        stages = job.pipeline.build(job.context)  # first, as it may refuse the reference files
         reading = Reading(job, plan.parts)
         job.report.interrupted = job.stop.is_set()
         if job.stop.is_set() or not reading.files:
             return
-        stages = job.pipeline.build(job.context)
 
         rewind_to = _rewind_turn(job, plan.supersedes)
         if plan.resumes or rewind_to:
@@ -168,7 +168,7 @@ def _paced(
 def _date_raw_lines(job: Job, load: Load) -> None:
     """A load's raw lines are needed for as long as its last row."""
     job.database.rows(
-        """UPDATE chunks SET first_turn = ?, last_turn = ? WHERE topic = ? AND last_turn IS NULL
+        """UPDATE chunks SET first_turn = ?, last_turn = ? - 1 WHERE topic = ? AND last_turn IS NULL
            AND shard IN (SELECT id FROM sources WHERE load = ?)""",
         load.first_turn, load.end_turn, job.pipeline.raw.name, load.id,
     )  # fmt: skip

@@ -133,7 +133,6 @@ class Timeline:
         if self._compactor and (ended or not self._job.stop.is_set()):
             self._job.progress.phase("Compacting", None, "")
             self._compactor.finish()
-            self._job.report.compaction_cpu_s += self._compactor.cpu_s
 
     def _recover(self, recovery: Recovery, earlier: Setup, rewind_to: int | None) -> None:
         job, end_turn = self._job, self.clock.next_turn

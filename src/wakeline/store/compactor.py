@@ -1,7 +1,6 @@
 """Compaction and retention beside a running pipeline."""
 
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -16,7 +15,6 @@ class Compactor:
     """Works in a thread with its own connection, so that commits never wait for it."""
 
     def __init__(self, writer: TimelineWriter) -> None:
-        self.cpu_s = 0.0
         self._writer = writer
         self._wake = threading.Event()
         self._abandoned = False
@@ -55,4 +53,3 @@ class Compactor:
                     compact_segment(database, run)
                 expire(database, timeline)
             database.rows("PRAGMA incremental_vacuum")
-        self.cpu_s = time.thread_time()
