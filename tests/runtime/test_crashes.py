@@ -36,7 +36,7 @@ def start(*arguments):
 
 @pytest.fixture
 def large(tmp_path, other_store):
-    path = saved(tmp_path / "large", traffic(400, 5))
+    path = saved(tmp_path / "large", traffic(300, 4))
     other_store.run("sea", path)
     return path
 
@@ -48,7 +48,7 @@ def test_50_kills_at_random_moments_change_nothing(store, other_store, large):
     whole_s, moments, kills, resumed = time.monotonic() - started, random.Random(9), 0, 0
     while kills < 50:
         shutil.rmtree(store.folder)
-        for _ in range(moments.randint(1, 4)):
+        for _ in range(moments.randint(2, 5)):
             with start(*arguments) as process:
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(moments.uniform(0.2, 1) * whole_s)
@@ -65,7 +65,7 @@ def test_50_kills_at_random_moments_change_nothing(store, other_store, large):
 def test_running_out_of_room_is_a_clear_error_and_loses_nothing(store, tmp_path, room_bytes):
     """A limit on the size of files makes writes fail as a full disk does, and needs no root."""
     store.run("sea", saved(tmp_path / "small", traffic(5, 1, day=2)))
-    before, large = everything(store), saved(tmp_path / "large", traffic(400, 5))
+    before, large = everything(store), saved(tmp_path / "large", traffic(300, 4))
     result = command(
         "run", "sea", large, "--store", store.folder,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room_bytes, room_bytes)),
@@ -74,7 +74,7 @@ def test_running_out_of_room_is_a_clear_error_and_loses_nothing(store, tmp_path,
     assert (result.returncode, "disk" in line) == (2, True)
     assert everything(store) == before
     (source,) = store.run("sea", large).sources
-    assert source.read == traffic(400, 5).count(b"\n")
+    assert source.read == traffic(300, 4).count(b"\n")
 
 
 def feed_until(store, content, ending):

@@ -1,6 +1,7 @@
 """Decoded fields against gpsd's conformance files, in their unscaled form."""
 
 import json
+import re
 
 import pytest
 
@@ -49,7 +50,11 @@ def expected_columns(record):
     if columns.get("heading_deg") == 360:  # gpsd passes it on, though the standard ends at 359
         columns["heading_deg"] = None
     if "timestamp" in record:
-        columns["reported_time"] = None if "T24:60" in record["timestamp"] else record["timestamp"]
+        columns["reported_time"] = (
+            None if re.search("-00-|T24", record["timestamp"]) else record["timestamp"]
+        )
+    if abs(record.get("lat", 0)) > 90 * per_degree:  # gpsd prints places that are not on Earth
+        columns |= {"lat": None, "lon": None}
     return columns
 
 

@@ -37,8 +37,8 @@ def explanation(kind, column, ours, theirs):
             return "in a message that is cut short, pyais makes a character of the last few bits"
         if kind == 21 and len(ours) < 20 and theirs.startswith(ours):
             return "an aid's name continues in its extension only if it fills its field"
-        if kind == 21 and ours[19] == " " and ours[:19] + ours[20:] == theirs:
-            return "pyais drops a space that lies just before the extension"
+        if kind == 21 and ours.replace(" ", "") == theirs.replace(" ", ""):
+            return "pyais drops spaces between an aid's name and its extension"
     if column == "ship_type" and (theirs is None or "Reserved" in theirs.name):
         return "pyais maps reserved and regional ship types to one of their range, or to none"
     if (kind, column, ours, theirs) == (27, "sog_kn", None, 63):

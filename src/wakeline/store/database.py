@@ -3,6 +3,7 @@
 import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
+from ctypes import addressof, c_int
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from wakeline.errors import InputError, StoreError
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"WAKE")
 _BUSY_TIMEOUT_MS = 60_000
+_YES = c_int(1)
 
 _SCHEMA = """
 CREATE TABLE topics (name TEXT PRIMARY KEY, schema BLOB NOT NULL, by TEXT, key TEXT);
@@ -62,6 +64,8 @@ class Database:
             folder.mkdir(parents=True, exist_ok=True)
             self._connection = apsw.Connection(str(path))
             self._connection.set_busy_timeout(_BUSY_TIMEOUT_MS)
+            # The side files stay after closing, so that the store opens even on a full disk.
+            self._connection.file_control("main", apsw.SQLITE_FCNTL_PERSIST_WAL, addressof(_YES))
             self._connection.pragma("synchronous", "full")
             self._connection.pragma("journal_size_limit", 16 << 20)
             if self._connection.pragma("user_version") == 0:

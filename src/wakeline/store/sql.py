@@ -1,10 +1,11 @@
 """SQL over the store: DuckDB sees each topic as its Parquet history plus its recent chunks."""
 
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import asdict
+from typing import Any
+from uuid import uuid4
 
 import duckdb
 import pyarrow as pa
@@ -30,16 +31,12 @@ def query(
     database: Database, text: str, within: Sequence[Load] = ()
 ) -> Iterator[pa.RecordBatchReader]:
     """A query's rows as of one commit. With `within`, topics hold only what they wrote."""
-    with (
-        tempfile.TemporaryDirectory(prefix="wakeline-sql-") as spill,
-        duckdb.connect(
-            config={
-                "autoinstall_known_extensions": False,
-                "python_enable_replacements": False,
-                "temp_directory": spill,
-            }
-        ) as engine,
-    ):
+    config: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "python_enable_replacements": False,
+        "temp_directory": str(database.folder / "scratch" / f"sql-{uuid4().hex}"),  # made if needed
+    }
+    with duckdb.connect(config=config) as engine:
         engine.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         names = _declare(engine, database, text, within)
         try:
