@@ -141,6 +141,28 @@ def test_ways_to_write_a_square(document, note):
     assert [note in text for text in zones.notes] == ([True] if note else [])
 
 
+@pytest.mark.parametrize(
+    "crs",
+    [
+        {"type": "name", "properties": {"name": "urn:ogc:def:crs:EPSG::4258"}},
+        {"type": "name", "properties": {"name": "EPSG:4269"}},
+        {"type": "name", "properties": {"name": "urn:ogc:def:crs:OGC:1.3:CRS83"}},
+        {"type": "EPSG", "properties": {"code": 4258}},
+        "ETRS89",
+        "NAD83",
+    ],
+)
+def test_etrs89_and_nad83_degrees_count_as_wgs84(crs):
+    zones = read(collection(feature(polygon(box(4, 60, 6, 61))), crs=crs))
+    assert (zones.at(60.5, 5), zones.notes) == (["zone 1"], [])
+
+
+@pytest.mark.parametrize("name", ["ETRS89 / UTM zone 33N", "EPSG:4267", "EPSG:4230", "EPSG:42580"])
+def test_their_projections_and_older_datums_do_not(name):
+    with pytest.raises(InputError, match=f"is in '{name}' rather than WGS84"):
+        read(collection(feature(SQUARE), crs={"properties": {"name": name}}))
+
+
 def test_a_ring_that_crosses_itself_keeps_both_halves():
     zones = read(polygon([[0, 0], [4, 4], [4, 0], [0, 4], [0, 0]]))
     assert [bool(zones.at(*point)) for point in [(2, 1), (2, 3), (1, 2)]] == [True, True, False]
@@ -206,6 +228,7 @@ def test_wide_zones(ring, inside):
         ({"id": 3, "ORIG_NAME": "Iver"}, "Iver"),
         ({"name": "", "title": None, "Naturbase_ID": "VV1"}, "VV1"),
         ({"id": 0}, "0"),
+        ({"name": "\0\0", "title": "Ska\u030are\0\0"}, "Sk\xe5re"),
         ({"name": "\ud800"}, "?"),
         ({"name": ["list"], "valid": 1}, "zone 1"),
     ],

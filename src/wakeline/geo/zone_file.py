@@ -3,6 +3,7 @@
 import gc
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import count
@@ -27,7 +28,10 @@ _NAME_KEYS = [
         "fid|gid|objectid|wdpaid|mrgid|code",
     )
 ]
-_WGS84 = re.compile(r"CRS:?84|\b(4326|4979)\b|^WGS ?84$", re.IGNORECASE)
+# ETRS89 (4258) and NAD83 (4269, CRS83) are within 2 m of WGS84. Their projections are not.
+_WGS84 = re.compile(
+    r"CRS:?8[34]|\b(4326|4979|4258|4269)\b|^(WGS ?84|ETRS ?89|NAD ?83)$", re.IGNORECASE
+)
 _REPROJECT = "convert it with `ogr2ogr -t_srs EPSG:4326 out.geojson FILE`."
 _MOST_NESTING = 32
 
@@ -122,9 +126,11 @@ def _name(feature: dict[str, Any]) -> str | None:
     pairs.append(("fid", feature.get("id")))  # often just a row number, so it comes last
     for pattern in _NAME_KEYS:
         for key, value in pairs:
-            if type(value) in (str, int, float) and pattern.fullmatch(key) and str(value).strip():
+            if type(value) in (str, int, float) and pattern.fullmatch(key):
                 # JSON can spell half a surrogate pair, which UTF-8 cannot hold.
-                return " ".join(str(value).split()).encode(errors="replace").decode()
+                text = str(value).encode(errors="replace").decode()
+                if name := " ".join(text.replace("\0", " ").split()):  # dBASE pads with NUL
+                    return unicodedata.normalize("NFC", name)
     return None
 
 
