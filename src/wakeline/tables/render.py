@@ -9,9 +9,10 @@ import pyarrow.compute as pc
 
 from wakeline.core.columns import text_buffers
 
-_JSON_ESCAPES = {
-    character: json.dumps(character)[1:-1] for character in ("\\", '"', *map(chr, range(32)))
-}
+CONTROLS = [chr(code) for code in (*range(32), *range(127, 160))]
+"""The characters that can command a terminal."""
+
+_JSON_ESCAPES = {character: json.dumps(character)[1:-1] for character in ("\\", '"', *CONTROLS)}
 _FOUR_DIGIT_YEARS_S = (-30_610_224_000, 253_402_300_800)
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
@@ -47,7 +48,8 @@ def content(text: pa.Array) -> memoryview:
 def characters_in(text: pa.Array, characters: Sequence[str]) -> list[str]:
     """Those of `characters` that occur at all: far quicker than a search in each value."""
     data = bytes(content(text))
-    return [character for character in characters if character.encode() in data]
+    plain = data.isascii()
+    return [c for c in characters if (c.isascii() or not plain) and c.encode() in data]
 
 
 def concat(*parts: pa.Array | str) -> pa.Array:
@@ -121,7 +123,7 @@ def json_objects(names: Sequence[str], columns: Sequence[pa.Array]) -> pa.Array 
     """A JSON object for each row, or one for all if there are no columns."""
     parts: list[pa.Array | str] = []
     for name, column in zip(unique_names(names), columns, strict=True):
-        key = json.dumps(name, ensure_ascii=False)
+        key = f'"{name.translate(str.maketrans(_JSON_ESCAPES))}"'
         parts += [f"{',' if parts else '{'}{key}:", as_json(column)]
     return concat(*parts, "}") if parts else "{}"
 

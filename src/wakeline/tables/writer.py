@@ -3,6 +3,7 @@
 import io
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -92,20 +93,21 @@ def _width(cell: str) -> int:
 
 
 def _write_csv(schema: pa.Schema, batches: Batches, out: BinaryIO) -> None:
-    out.write(
-        ",".join(_csv_cells(pa.array(schema.names, pa.string())).to_pylist()).encode() + b"\n"
-    )
+    cells_of = partial(_csv_cells, for_terminal=out.isatty())
+    out.write(",".join(cells_of(pa.array(schema.names, pa.string())).to_pylist()).encode() + b"\n")
     for batch in batches:
-        *cells, last = map(_csv_cells, batch.columns)
-        last = concat(last.fill_null(""), "\n")
+        *cells, last = map(cells_of, batch.columns)
+        last = concat(last.fill_null("" if cells else '""'), "\n")  # readers skip an empty line
         lines = pc.binary_join_element_wise(*cells, last, ",", null_handling="replace")
         out.write(render.content(lines))
 
 
-def _csv_cells(column: pa.Array) -> pa.Array:
+def _csv_cells(column: pa.Array, for_terminal: bool) -> pa.Array:
     text = as_text(column)
     if render.is_number(column.type) or pa.types.is_timestamp(column.type):
         return text
+    for control in render.characters_in(text, render.CONTROLS) if for_terminal else ():
+        text = pc.replace_substring(text, control, printable(control))
     if render.characters_in(text, "=+-@\t\r"):
         formula = pc.match_substring_regex(text, _FORMULA)
         if formula.true_count:
