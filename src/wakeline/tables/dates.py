@@ -22,6 +22,7 @@ _ZONED, _FAILED, _LOOSE = 1, 2, 4  # loose: it starts like 01/02, so the order m
 _SMALL_US = 10**8 * SECOND_US  # numbers below this are no epoch times of the last fifty years
 _SERIAL_DAYS = (20_000, 80_000)  # 1954 to 2119, in a spreadsheet's days since 1899-12-30
 _SERIAL_1970 = 25_569
+_MIDNIGHT = r"[ T](0?0:00(:00(\.0+)?)?Z?|12:00(:00)? AM)$"
 _EXPONENT = r"^\d[.,]?\d*e\+?\d+$|^\d[.,]\d{6,}E\+?\d+$"  # but not a spreadsheet's 1.40374E+12
 
 
@@ -34,6 +35,7 @@ class TimeColumn:
         self.date_field: int | None = None
         self.small_numbers = "seconds"
         """What a number too small for an epoch time is: "seconds", "serial" or "wrong"."""
+        self.any_small = False
 
     def survey(self, batches: Iterable[tuple[Cells, Array]], source: str, usual_order: str) -> None:
         """Reads cells and their line numbers for as long as the order of dates is in doubt."""
@@ -67,7 +69,7 @@ class TimeColumn:
     def _survey_numbers(self, times_us: Array) -> None:
         if len(times_us):
             typical = np.median(times_us)
-            if _SERIAL_DAYS[0] <= typical / SECOND_US < _SERIAL_DAYS[1]:
+            if _is_serial(typical):
                 self.small_numbers = "serial"
             elif typical >= _SMALL_US:
                 self.small_numbers = "wrong"
@@ -85,32 +87,45 @@ class TimeColumn:
             faults[loose] = np.where(both, AMBIGUOUS, UNREADABLE * (times_us[loose] == NO_TIME))
 
         zoned = flags & _ZONED != 0
-        if self.small_numbers != "seconds" and (small := zoned & (times_us < _SMALL_US)).any():
+        if (small := zoned & (times_us < _SMALL_US)).any():
+            self.any_small = True
             if self.small_numbers == "serial":
+                faults[small & ~_is_serial(times_us)] = UNREADABLE
                 days = times_us[small] / SECOND_US - _SERIAL_1970
                 times_us[small] = np.rint(days * (DAY_US // SECOND_US)).astype(np.int64) * SECOND_US
                 zoned[small] = False
-            else:
+            elif self.small_numbers == "wrong":
                 faults[small] = UNREADABLE
         times_us[faults != 0] = NO_TIME
         return times_us, zoned, faults
 
     def _parse(self, cells: Cells, day_first: bool) -> tuple[Array, Array]:
+        field = self.field
         if self.date_field is not None:
             date, clock = cells.text(self.date_field), cells.text(self.field)
-            date = pc.replace_substring_regex(date, r"[ T]00:00(:00)?Z?$", "")
-            has_date = pc.match_substring_regex(clock, r"^\d{9}|^\d+[-/]|\.\d{4} ")
+            date = pc.replace_substring_regex(date, _MIDNIGHT, "")
+            has_date = pc.match_substring_regex(clock, r"^\d{9}|^\d+[-/]|[. ]\d{4},? ")
             both = pc.binary_join_element_wise(date, clock, " ", null_handling="replace")
-            return _times(Cells.of(pc.if_else(has_date, clock, both)), 0, day_first)
-        times_us, flags = _times(cells, self.field, day_first)
-        if (odd := flags == _FAILED).any():  # null words, escapes and exponents
-            text = cells.take(odd).text(self.field)
+            cells, field = Cells.of(pc.if_else(has_date, clock, both)), 0
+        times_us, flags = _times(cells, field, day_first)
+        if (odd := flags & _FAILED != 0).any():  # null words, escapes, odd spaces and exponents
+            text = pc.utf8_normalize(cells.take(odd).text(field), "NFKC")
             numbers = respelled_numbers(text)
             is_number = pc.and_(pc.match_substring_regex(text, _EXPONENT), abs(numbers) < 9e18)
             plain = pa.array(np.where(abs(numbers) < 9e18, numbers, 0)).cast(pa.decimal128(25, 6))
             text = pc.if_else(is_number, plain.cast(pa.string()), text)
             times_us[odd], flags[odd] = _times(Cells.of(text), 0, day_first)
         return times_us, flags
+
+
+def holds_dates(cells: Cells, field: int) -> bool:
+    """Whether most cells are full times, and not times of day or seconds of the minute."""
+    times_us = np.maximum(_times(cells, field, True)[0], _times(cells, field, False)[0])
+    return 2 * int(np.count_nonzero((times_us >= _SMALL_US) | _is_serial(times_us))) > len(cells)
+
+
+def _is_serial(times_us: Array) -> Array:
+    return (times_us >= _SERIAL_DAYS[0] * SECOND_US) & (times_us < _SERIAL_DAYS[1] * SECOND_US)
 
 
 def _times(cells: Cells, field: int, day_first: bool) -> tuple[Array, Array]:

@@ -12,11 +12,14 @@ from itertools import islice
 import pyarrow as pa
 
 from wakeline.core.decoder import Sample
+from wakeline.core.lines import Lines
 from wakeline.errors import InputError
 
 SEPARATORS = ",;\t|"
 _MAX_TITLE_LINES = 200
 _MAX_JSON_LINES = 2000  # whose keys together are the header
+_START_BYTES = 200  # that explain why no header was found
+_JSON_START = re.compile(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"')
 _BRACKETS = re.compile(r"[(\[].*[)\]]")
 
 
@@ -37,7 +40,7 @@ class Column:
     required: bool = False
     """A table without it is not of this format."""
     vital: bool = False
-    """A bad value rejects its line. Otherwise it becomes null, and is counted."""
+    """A bad value rejects its line. Otherwise it is counted, and null unless it is text."""
     units: Mapping[str, float] = field(default_factory=dict)
     """What may follow the name in a header, and the factor that it puts on the values."""
     low: float = -math.inf
@@ -77,12 +80,16 @@ class Header:
 
     def find(self, column: Column) -> tuple[int, float] | None:
         """The place of the name that fits `column` best, and the factor of its unit."""
+        return next(iter(self.find_all(column)), None)
+
+    def find_all(self, column: Column) -> list[tuple[int, float]]:
+        """The best first."""
         matches = [
             (match[0], place, match[1])
             for place, (whole, bare) in enumerate(self._folded)
             if (match := column.spellings.get(whole) or column.spellings.get(bare))
         ]
-        return min(matches)[1:] if matches else None
+        return [match[1:] for match in sorted(matches)]
 
     def has(self, *names: str) -> bool:
         return {fold(name) for name in names} <= {whole for whole, _ in self._folded}
@@ -111,11 +118,21 @@ def find_header(sample: Sample, columns: Sequence[Column]) -> Header:
         if not header.lacks(columns):
             return header
         nearest = min(nearest, header, key=lambda header: _misfit(header, columns))
+    start = bytes(next(sample.read(), Lines.split(b"")).content[:_START_BYTES])
+    if not start:
+        raise InputError(f"{sample.name} is empty; export or fetch it again.")
+    if b"\0" in start:
+        raise InputError(f"{sample.name} is not UTF-8 text; save it as text or CSV in UTF-8.")
     if not nearest.names:
         raise InputError(f"{sample.name} holds no table; give CSV with a header, or JSON lines.")
+    if nearest.separator and sample.input_format != "csv" and _JSON_START.match(start):
+        raise InputError(
+            f"{sample.name} is JSON, but not one object per line; "
+            "unpack a list with `jq -c '.[]' FILE`."
+        )
     found = ", ".join(repr(name[:40]) for name in nearest.names[:30])
     cure = "name the columns in a header line"
-    if not nearest.separator or nearest.names[0].startswith(("[", "{")):
+    if not nearest.separator:
         cure = "give one flat JSON object per line, with such keys"
     raise InputError(
         f"{sample.name} has no column for {', '.join(nearest.lacks(columns))} "
@@ -133,6 +150,8 @@ def _candidates(sample: Sample, columns: Sequence[Column]) -> Iterator[Header]:
     lines = (line for batch in sample.read() for line in batch.text)
     for number, line in enumerate(islice(lines, _MAX_JSON_LINES), 1):
         text = line.as_py().decode("utf-8-sig", "replace")
+        if "\0" in text.strip("\0\r\n"):  # names in UTF-16 would match, but no value
+            continue
         if sample.input_format != "csv" and (found := _json_keys(text)):
             keys |= dict.fromkeys(found)
         elif sample.input_format != "jsonl" and number <= _MAX_TITLE_LINES:

@@ -16,7 +16,8 @@ from wakeline.tables.header import SEPARATORS, Column, Header, csv_header
 from wakeline.tables.split import DOUBTFUL, OPEN_QUOTE, REASONS, ROW, Splitter
 
 _MAX_RECORD_LINES = 20
-_NOTHING = re.compile(rb"""(\xef\xbb\xbf)?([\s,;|"\[\]\0\x1a]*$|\s*(#(?!N/A)|//|```|sep=))""")
+_COMMENT = rb"#(?!N/A|[A-Z/0]+[!?]|#{3,}[,;|\t])|//|```|sep="  # not a spreadsheet's #REF! or ####
+_NOTHING = re.compile(rb"""(\xef\xbb\xbf)?([-\s,;|"\[\]\0\x1a]*$|\s*(%s))""" % _COMMENT)
 _NO_LINES = Lines.split(b"")
 
 
@@ -136,11 +137,11 @@ class RecordFinder:
         for last in range(index + 1, index + _MAX_RECORD_LINES):
             if last == len(verdicts):
                 return -1
-            if verdicts[last] & ~DOUBTFUL == ROW:
+            if int(verdicts[last]) & ~DOUBTFUL == ROW:
                 break
             span = offsets[[index, last + 1]]
             (joined,), (verdict,) = self.splitter.split(data, span)
-            if verdict & ~DOUBTFUL == ROW:
+            if int(verdict) & ~DOUBTFUL == ROW:
                 edges[index] = joined
                 return last + 1 - index
         return 0

@@ -236,6 +236,8 @@ def _any_time(data: Array, start: int, end: int, day_first: bool) -> tuple[int, 
         return date, False
 
     mark = _peek(data, at, end)
+    if mark == _COLON and width < 4 and _pair(data, at - 4) < 0:  # Jan 31 12:00:00 has no year
+        return NO_TIME, False
     if mark | 32 == _T or mark in (_COMMA, _UNDERSCORE, _MINUS, _COLON):
         at += 1
     elif mark > _SPACE and width < 12:

@@ -22,8 +22,9 @@ def _units(factor: float, names: str) -> dict[str, float]:
 _KNOTS = (
     _units(1, "kn kt kts knot knots")
     | _units(0.1, "knotsx10")
-    | _units(1 / 1.852, "kmh kph kmph")
-    | _units(3.6 / 1.852, "ms mps")
+    | _units(1 / 1.852, "kmh kmhr kmh1 kph kmph")
+    | _units(3.6 / 1.852, "ms msec ms1 mps")
+    | _units(0.036 / 1.852, "cms")
     | _units(1.609344 / 1.852, "mph")
 )
 _DEGREES = _units(1, "deg degree degrees dd decimaldegrees wgs84") | _units(180 / math.pi, "rad")
@@ -55,12 +56,14 @@ _TIME_NAMES = (
     "time_of_day epoch unix_time tstamp ts t utc dt date"
 )
 
-MMSI = Column("mmsi", pa.string(), _MMSI_NAMES)
+MMSI = Column("mmsi", pa.string(), _MMSI_NAMES, vital=True)
 OTHER_ID = Column("other_id", pa.string(), _ID_NAMES)
 """Names the vessel in the rows that have no MMSI."""
 
 ESSENTIAL = (
-    Column("vessel", pa.string(), (*_MMSI_NAMES, *_ID_NAMES, *_LAST_RESORTS), required=True),
+    Column(
+        "vessel", pa.string(), (*_MMSI_NAMES, *_ID_NAMES, *_LAST_RESORTS), required=True, vital=True
+    ),
     _column(
         "lat",
         "latitude lati position_lat position_latitude lat_y y",
@@ -161,6 +164,7 @@ WAKELINE = Layout(
     (
         replace(OTHER_ID, aliases=("vessel",)),
         *(_column(name) for name in MESSAGES.schema.names if name not in _KNOWN),
+        _column("rot_code", low=-127),
     ),
     names_vessels=True,
 )

@@ -67,8 +67,9 @@ class TableDecoder(TableReader):
             if self._layout.names_vessels:
                 shown = _without(vessel, _nulls(other))
         if vessel.null_count:
-            records.refuse(_nulls(written), "no vessel id")
-            records.refuse(_nulls(vessel), "vessel id rounded by a spreadsheet")
+            numeric = to_numpy(pc.match_substring_regex(written, r"^\d"))
+            records.refuse(_nulls(vessel) & numeric, "vessel id rounded by a spreadsheet")
+            records.refuse(_nulls(vessel), "no vessel id")
         columns["vessel"] = shown
 
 

@@ -14,13 +14,15 @@ from wakeline.tables.cells import mend
 
 _NOT_A_NUMBER, _ODD = -1, -2
 _MAX_MMSI = 2**30 - 1  # what the field in a message holds
-_NUMBER_BYTES = np.array([byte in b"0123456789.,+eE " or byte > 127 for byte in range(256)])
+_NUMBER_BYTES = np.array([byte in b"0123456789.,+-eE " or byte > 127 for byte in range(256)])
 _WHOLE = re.compile(r"(\d+|\d{1,3}(?:[,. \u202f]\d{3}){2,})(?:[.,]0*)?", re.ASCII)
+_NO_ID = re.compile(r"-+|#+|#[A-Z/0]+[!?]")
+_HASH = ord("#")
 _EXPONENT = re.compile(r"\d(?:[.,]\d+[eE]\+?|[eE]\+)\d\d?", re.ASCII)
 
 
 def vessel_ids(text: pa.Array, are_mmsis: bool) -> tuple[pa.Array, Array]:
-    """The ids, and each as an MMSI or -1. An id that has lost digits becomes null."""
+    """The ids, and each as an MMSI or -1. Null if it has lost digits, or is a dash or #REF!."""
     numbers = np.empty(len(text), np.int32)
     _scan(*text_buffers(text), are_mmsis, numbers)
     if (odd := numbers == _ODD).any():
@@ -31,6 +33,8 @@ def vessel_ids(text: pa.Array, are_mmsis: bool) -> tuple[pa.Array, Array]:
 
 
 def _respell(text: str, is_mmsi: bool) -> str | None:
+    if _NO_ID.fullmatch(text):
+        return None
     if _EXPONENT.fullmatch(text):
         number = Decimal(text.replace(",", "."))
         # Exact printers drop trailing zeros too, but a spreadsheet never leaves ten digits.
@@ -56,4 +60,6 @@ def _scan(data: Array, offsets: Array, are_mmsis: bool, numbers: Array) -> None:
         if digits and not (are_mmsis and data[start] == 48):
             numbers[row] = value if (end - start <= 10) & (value <= _MAX_MMSI) else _NOT_A_NUMBER
         else:
-            numbers[row] = _ODD if numeric else _NOT_A_NUMBER
+            numbers[row] = (
+                _ODD if numeric or (start < end and data[start] == _HASH) else _NOT_A_NUMBER
+            )
