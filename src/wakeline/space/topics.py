@@ -60,6 +60,14 @@ TRACKLETS = Topic(
             ("log10_odds", pa.float64()),
             ("element_epoch", TIME),
             ("detections", pa.int32()),
+            ("released", pa.int32()),  # how many of them were let out before or by this revision
+            ("ending", pa.string()),  # why it closed; or end_of_input, with the status open
+            ("chi_square", pa.float64()),  # of the object's elements against the tracklet
+            ("scatter_sigmas", pa.float64()),  # of the detections about their own orbit
+            ("lead_km", pa.float64()),  # how far the object is ahead of its elements
+            ("predicted_error_km", pa.float64()),
+            ("box", pa.string()),  # the whitelist's bounds that the orbit lies in, or may lie in
+            ("strays", pa.list_(pa.int32())),  # places in `parents` of outliers and late rows
             TURN,
             ("parents", pa.list_(pa.int64())),
         ]
