@@ -9,13 +9,13 @@ from wakeline.core.columns import SECOND_US, Array
 from wakeline.jit import kernel
 from wakeline.space.elements import Elements
 from wakeline.space.kepler import Kepler, from_kepler, secular_rates, six, to_mean, wrapped
-from wakeline.space.lead_back import LOG_ODDS, SPEED_KM_S, STEP_S, judge, scan
-from wakeline.space.linking import near_plane, planes_of
+from wakeline.space.lead_back import LOG_ODDS, PIECE, SPEED_KM_S, STEP_S, judge, scan
+from wakeline.space.linking import ORBIT, could_be_one, fuse, near_plane, planes_of, survey
 
 PIECE_LOG_ODDS = math.log(20)
 """A candidate counts as a piece from these odds on."""
 
-_SCANNED_PIECES = 12
+_SCANNED_PIECES = 16
 _FITTED_PIECES = 64
 _FINALISTS = 8
 _FINALIST_SHARE = 0.6  # of the best coarse sum
@@ -73,7 +73,13 @@ class _Trial(NamedTuple):
 
 
 def find_origin(
-    known: Known, near: Array, pieces: Array, now_us: int, earliest_s: float, least_log_odds: float
+    known: Known,
+    near: Array,
+    pieces: Array,
+    now_us: int,
+    earliest_s: float,
+    least_pieces: int,
+    least_log_odds: float,
 ) -> Origin | None:
     """The best origin, among rows `near`, of the first of some PIECEs and as many others as fit."""
     axis_km, k, h = pieces["elements"][0, :3]
@@ -86,7 +92,8 @@ def find_origin(
     sound = ~np.isnan(parents).any(axis=1)
     rows, parents = rows[sound], parents[sound]
     found, scanned = np.empty((len(rows), 2)), pieces[:_SCANNED_PIECES]
-    scan(scanned, parents, earliest_s, np.empty(len(scanned)), np.empty((3, 3)), np.empty(5), found)
+    work = np.empty((len(scanned), 4)), np.empty((3, 3)), np.empty(5)
+    scan(scanned, parents, earliest_s, min(max(least_pieces, 1), 4), *work, found)
     best = found[:, 0].max(initial=0)
     if not best > max(least_log_odds / 3, 0):
         return None
@@ -105,6 +112,32 @@ def find_origin(
         rows[order[ranks]].tolist(), shares[ranks].tolist(), trial.time_s, trial.sigma_time_s,
         verdicts[0, :, LOG_ODDS], verdicts[0, :, SPEED_KM_S],
     )  # fmt: skip
+
+
+def load_kernels(known: Known) -> None:
+    """Run each kernel once, so that the first breakup does not wait for them."""
+    orbit, first = np.zeros(1, ORBIT), np.zeros(1, np.int64)
+    orbit[0] = known.epochs_us[0], known.elements[0], 1e-8 * np.eye(6)
+    now_us = int(known.epochs_us[0])
+    survey(orbit, known.elements, known.epochs_us, first, orbit)
+    could_be_one(fuse(orbit, orbit))
+    pieces = as_pieces(orbit, orbit["epoch_us"], np.ones(1), now_us)
+    find_origin(known, known.near(np.zeros(4), now_us)[:0], pieces, now_us, -STEP_S, 1, 0.0)
+    _verdicts(pieces, known.parents(first, now_us, -STEP_S)[0], _TRIALS, _SLACKS[0])
+
+
+def as_pieces(orbits: Array, first_seen_us: Array, crowds: Array, now_us: int) -> Array:
+    """PIECEs from ORBITs."""
+    pieces = np.empty(len(orbits), PIECE)
+    pieces["epoch_s"] = (orbits["epoch_us"] - now_us) / SECOND_US
+    pieces["first_seen_s"] = (first_seen_us - now_us) / SECOND_US
+    pieces["elements"], pieces["crowd"] = orbits["elements"], crowds
+    pieces["root"] = np.linalg.cholesky(orbits["covariance"])
+    variances = np.diagonal(orbits["covariance"], axis1=1, axis2=2)
+    pieces["sigma_shape"] = np.sqrt(variances[:, 1] + variances[:, 2])
+    stretch = (1 + np.square(orbits["elements"][:, 3:5]).sum(axis=1)) / 2
+    pieces["sigma_tilt_rad"] = np.sqrt(variances[:, 3] + variances[:, 4]) / stretch
+    return pieces
 
 
 def _verdicts(pieces: Array, parent: Array, trials: Array, slack: tuple[float, float]) -> Array:

@@ -13,12 +13,18 @@ from wakeline.core.settings import Setting, Settings
 from wakeline.core.stage import Batch, Rule, Snapshot, StateMismatch
 from wakeline.core.topic import Marker, Topic
 from wakeline.space import candidates
-from wakeline.space.breakups import PIECE_LOG_ODDS, Known, Origin, find_origin
+from wakeline.space.breakups import (
+    PIECE_LOG_ODDS,
+    Known,
+    Origin,
+    as_pieces,
+    find_origin,
+    load_kernels,
+)
 from wakeline.space.candidates import Candidate, Pool
 from wakeline.space.discovery_topics import CANDIDATES, EVENTS
 from wakeline.space.elements import Elements
 from wakeline.space.kepler import equinoctial, with_sigmas
-from wakeline.space.lead_back import PIECE
 from wakeline.space.linking import ORBIT, could_be_one, fuse, planes_of, stands_out, survey, widen
 from wakeline.space.orbits import ELEMENTS, ORBITS, STATE
 from wakeline.space.topics import MARKERS
@@ -63,6 +69,8 @@ class DiscoveryStage:
     def __init__(self, settings: Settings, catalog: Elements | None) -> None:
         self._settings = settings
         self._known = Known(catalog) if catalog else None
+        if self._known:
+            load_kernels(self._known)
         self._keep_us = round(settings["discovery.keep_hours"] * HOUR_US)
         self._lookback_us = max(
             min(round(settings["breakup.lookback_hours"] * HOUR_US), self._keep_us), SECOND_US
@@ -217,13 +225,19 @@ class DiscoveryStage:
         plane, now_us = pool.planes[:, anchor], int(pool.orbits["epoch_us"][anchor])
         slots = pool.near(plane, now_us, self._since_us)
         slots, pieces = _pieces(pool, slots, anchor, now_us, self._lookback_us)
-        least_pieces = self._settings["breakup.min_pieces"]
+        least_pieces = math.ceil(self._settings["breakup.min_pieces"])
         least_log_odds = self._settings["breakup.min_log10_odds"] * math.log(10)
         if len(slots) < least_pieces or slots[0] != anchor:
             return None
         earliest_s = -self._lookback_us / SECOND_US
         origin = find_origin(
-            known, known.near(plane, now_us), pieces, now_us, earliest_s, least_log_odds
+            known,
+            known.near(plane, now_us),
+            pieces,
+            now_us,
+            earliest_s,
+            least_pieces,
+            least_log_odds,
         )
         if origin is None or origin.log_odds[0] < PIECE_LOG_ODDS:
             return None
@@ -276,12 +290,8 @@ def _pieces(
     crowds = np.array([one.crowd for one in nearby])
     order = np.lexsort((-first_seen_us, ~stands_out(pool.orbits[slots], crowds), slots != anchor))
     order = order[first_seen_us[order] > now_us - lookback_us]
-    orbits, pieces = pool.orbits[slots[order]], np.empty(len(order), PIECE)
-    pieces["epoch_s"] = (orbits["epoch_us"] - now_us) / SECOND_US
-    pieces["first_seen_s"] = (first_seen_us[order] - now_us) / SECOND_US
-    pieces["elements"], pieces["crowd"] = orbits["elements"], crowds[order]
-    pieces["root"] = np.linalg.cholesky(orbits["covariance"])
-    return slots[order], pieces
+    slots = slots[order]
+    return slots, as_pieces(pool.orbits[slots], first_seen_us[order], crowds[order], now_us)
 
 
 def _first_sight(row: Row) -> Candidate:

@@ -72,32 +72,44 @@ def from_kepler(kepler: Array) -> Array:
     )  # fmt: skip
 
 
-def to_kepler(elements: Array) -> Kepler:
-    axis_km, k, h, q, p, longitude = elements.tolist()
-    node, perigee = math.atan2(p, q), math.atan2(h, k)
-    angles = (math.degrees(angle) % 360 for angle in (node, perigee - node, longitude - perigee))
-    return Kepler(axis_km, math.hypot(k, h), math.degrees(2 * math.atan(math.hypot(q, p))), *angles)
-
-
 def with_sigmas(elements: Array, covariance: Array) -> tuple[Kepler, Kepler]:
     """Equinoctial elements and their covariance as Kepler elements and their sigmas."""
-    _, k, h, q, p, _ = elements.tolist()
-    e, tilt = max(math.hypot(k, h), 1e-12), max(math.hypot(q, p), 1e-12)
-    by_k, by_h, by_q, by_p = -h / e**2, k / e**2, -p / tilt**2, q / tilt**2
-    steep = 2 / (1 + tilt**2) / tilt
-    slopes = np.array(
-        [
-            (1, 0, 0, 0, 0, 0),
-            (0, k / e, h / e, 0, 0, 0),
-            (0, 0, 0, q * steep, p * steep, 0),
-            (0, 0, 0, by_q, by_p, 0),
-            (0, by_k, by_h, -by_q, -by_p, 0),
-            (0, -by_k, -by_h, 0, 0, 1),
-        ]
-    )
-    sigmas = np.sqrt(np.abs(((slopes @ covariance) * slopes).sum(axis=1))).tolist()
-    angles = (min(math.degrees(sigma), _WIDEST_DEG) for sigma in sigmas[2:])
-    return to_kepler(elements), Kepler(sigmas[0], sigmas[1], *angles)
+    values = _with_sigmas(elements, covariance)
+    return Kepler(*values[:6]), Kepler(*values[6:])
+
+
+@kernel
+def _sigma(covariance: Array, slopes: Equinoctial) -> float:
+    variance = 0.0
+    for row in range(6):
+        for column in range(6):
+            variance += slopes[row] * covariance[row, column] * slopes[column]
+    return math.sqrt(abs(variance))
+
+
+@inline
+def _sigma_deg(covariance: Array, slopes: Equinoctial) -> float:
+    sigma_deg = math.degrees(_sigma(covariance, slopes))
+    return _WIDEST_DEG if sigma_deg > _WIDEST_DEG else sigma_deg
+
+
+@kernel
+def _with_sigmas(elements: Array, covariance: Array) -> tuple[float, ...]:
+    axis_km, k, h, q, p, longitude = six(elements)
+    node, perigee = math.atan2(p, q), math.atan2(h, k)
+    e, tilt = math.hypot(k, h) + 1e-30, math.hypot(q, p) + 1e-30
+    by_k, by_h, by_q, by_p = -h / (e * e), k / (e * e), -p / (tilt * tilt), q / (tilt * tilt)
+    steep = 2 / (1 + tilt * tilt) / tilt
+    return (
+        axis_km, e, math.degrees(2 * math.atan(tilt)), math.degrees(node) % 360,
+        math.degrees(perigee - node) % 360, math.degrees(longitude - perigee) % 360,
+        math.sqrt(covariance[0, 0]),
+        _sigma(covariance, (0.0, k / e, h / e, 0.0, 0.0, 0.0)),
+        _sigma_deg(covariance, (0.0, 0.0, 0.0, q * steep, p * steep, 0.0)),
+        _sigma_deg(covariance, (0.0, 0.0, 0.0, by_q, by_p, 0.0)),
+        _sigma_deg(covariance, (0.0, by_k, by_h, -by_q, -by_p, 0.0)),
+        _sigma_deg(covariance, (0.0, -by_k, -by_h, 0.0, 0.0, 1.0)),
+    )  # fmt: skip
 
 
 @inline

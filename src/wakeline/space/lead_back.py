@@ -31,6 +31,8 @@ PIECE = np.dtype(
         ("elements", "f8", (6,)),
         ("root", "f8", (6, 6)),  # the Cholesky factor of their covariance
         ("crowd", "f8"),
+        ("sigma_shape", "f8"),  # of the eccentricity vector
+        ("sigma_tilt_rad", "f8"),
     ]
 )
 # Columns of what `judge` writes about a piece. The first three are its miss, in sigmas.
@@ -42,6 +44,7 @@ _PIECES_EXPECTED = 10.0
 _KICKS_KM_S = (0.015, 0.045, 0.135)  # equally likely sigmas of a piece's velocity change, per axis
 _PARENT_KM = 0.5  # the error of a parent's elements across its orbit
 _LOST = -50.0
+_RATE, _DECAY, _REACH, _LEVEL_S = range(4)  # columns of `gaps`
 
 
 @inline
@@ -78,7 +81,7 @@ def _judge(
         for column in range(3):
             work[row, column] = 0.0
     centre = velocity = 0.0, 0.0, 0.0
-    unsure_km2_s2 = 0.0
+    kick_km_s = unsure_km2_s2 = 0.0
     for cause in range(-1, 8):
         # The centre; six errors of the orbit; its unknown drag; the slack in time.
         elements = nudged(start, root, cause) if 0 <= cause < 6 else start
@@ -89,9 +92,12 @@ def _judge(
         miss, abreast = _miss(then, there)
         if cause < 0:
             centre, velocity = miss, abreast
-            reach_km = 10 + 12 * root[0, 0] + 8 * start[0] * (root[1, 1] + root[2, 2] + root[2, 1])
             kick = plus(velocity, -1.0, moving)
-            if not abs(miss[0]) < abs(reach_km) + 4 * slack[0] * math.sqrt(dot(kick, kick)):
+            kick_km_s = math.sqrt(dot(kick, kick))
+            slack_km = 10 + kick_km_s * (3 * slack[0] + slack[1] / 2)
+            height_km = slack_km + 5 * (root[0, 0] + start[0] * piece["sigma_shape"])
+            width_km = slack_km + 5 * start[0] * piece["sigma_tilt_rad"]
+            if not (abs(miss[0]) < height_km and abs(miss[1]) < width_km):
                 return
             continue
         change = plus(miss, -1.0, centre)
@@ -102,8 +108,7 @@ def _judge(
         if cause < 6:
             drift = plus(abreast, -1.0, velocity)
             unsure_km2_s2 += dot(drift, drift) / 3
-    kick = plus(velocity, -1.0, moving)
-    kick_km2_s2 = dot(kick, kick)
+    kick_km2_s2 = kick_km_s * kick_km_s
     # The periodic terms are shared only as far as the velocities agree.
     across_km2 = _PARENT_KM**2 + kick_km2_s2 * (25 + (slack[1] / 7) ** 2)
     for row in range(3):
@@ -121,7 +126,7 @@ def _judge(
     cell = 2 * MU_KM3_S2**1.5 * math.sqrt(start[0]) / (1 + start[3] ** 2 + start[4] ** 2) ** 2
     log_odds = math.log(_PIECES_EXPECTED * density * cell / piece["crowd"]) - squares / 2
     verdict[LOG_ODDS] = log_odds if log_odds > _LOST else _LOST
-    verdict[SPEED_KM_S] = math.sqrt(kick_km2_s2)
+    verdict[SPEED_KM_S] = kick_km_s
 
 
 @kernel
@@ -143,42 +148,55 @@ def judge(
             _judge(pieces[at], state, trials[trial, 0], slack, work, verdicts[trial, at])
 
 
-@inline
-def _wait_s(piece: np.void, rate: float, parent: Array, parent_rate: float, time_s: float) -> float:
-    """How much later a piece can first be level with the parent along the orbit, or 0."""
-    elements, root, seconds = piece["elements"], piece["root"], time_s - piece["epoch_s"]
-    theirs = parent[5] + parent_rate * time_s * (1 + 0.75 * parent[6] * time_s / parent[0])
-    gap = abs(wrapped(elements[5] + rate * seconds - theirs))
-    loop = math.sqrt((elements[1] - parent[1]) ** 2 + (elements[2] - parent[2]) ** 2)
-    loop += 4 * (root[1, 1] + root[2, 2] + abs(root[1, 0]) + abs(root[2, 0]) + abs(root[2, 1]))
-    drift = 6 * rate * (root[0, 0] + decay_sigma_km_s(six(elements)) * -seconds / 2) / parent[0]
-    reach = 2.5 * loop + drift * abs(seconds) + 4 * _COARSE_SLACK[1] / parent[0]
-    closing = abs(rate - parent_rate) + 1.5 * rate * abs(parent[6] * time_s) / parent[0] + 1e-9
-    return max(gap - reach, 0.0) / closing  # type: ignore[no-any-return]
-
-
 @kernel
 def scan(
-    pieces: Array, parents: Array, earliest_s: float, rates: Array, work: Array, verdict: Array,
-    found: Array,
+    pieces: Array, parents: Array, earliest_s: float, quorum: int, gaps: Array, work: Array,
+    verdict: Array, found: Array,
 ) -> None:  # fmt: skip
-    """For each parent, the best sum of log odds at a time that suits the first piece, and when."""
+    """For each parent, the best sum of log odds at a time that suits the first piece, and when.
+
+    Only times at which a quorum of pieces is level with the parent along the orbit are judged.
+    """
     for at in range(len(pieces)):
-        rates[at] = secular_rates(six(pieces[at]["elements"]))[2]
+        elements = six(pieces[at]["elements"])
+        gaps[at, _RATE], gaps[at, _DECAY] = secular_rates(elements)[2], decay_sigma_km_s(elements)
     for row in range(len(parents)):
         parent, time_s = parents[row], earliest_s
-        parent_rate = secular_rates(six(parent))[2]
+        rate = secular_rates(six(parent))[2]
+        speeding = 0.75 * rate * parent[6] / parent[0]
+        for at in range(len(pieces)):
+            piece = pieces[at]
+            k, h = piece["elements"][1] - parent[1], piece["elements"][2] - parent[2]
+            loop = math.sqrt(k * k + h * h) + 3 * piece["sigma_shape"]
+            gaps[at, _REACH] = 2.5 * loop + 4 * _COARSE_SLACK[1] / parent[0]
+            gaps[at, _LEVEL_S] = earliest_s
         found[row, 0] = found[row, 1] = 0.0
         while time_s < pieces[0]["first_seen_s"] + STEP_S / 2:
-            wait_s = _wait_s(pieces[0], rates[0], parent, parent_rate, time_s)
-            if wait_s == 0:
-                state, total = _parent_at(parent, time_s, 0.0), 0.0
-                for at in range(len(pieces)):
-                    if at == 0 or _wait_s(pieces[at], rates[at], parent, parent_rate, time_s) == 0:
-                        _judge(pieces[at], state, time_s, _COARSE_SLACK, work, verdict)
-                        total += max(verdict[LOG_ODDS], 0.0)
-                    if total == 0:
+            level, soonest_s = 0, math.inf
+            for at in range(len(pieces)):
+                if gaps[at, _LEVEL_S] <= time_s:
+                    piece = pieces[at]
+                    seconds = time_s - piece["epoch_s"]
+                    gap = piece["elements"][5] + gaps[at, _RATE] * seconds
+                    gap = abs(wrapped(gap - parent[5] - (rate + speeding * time_s) * time_s))
+                    unsure_km = piece["root"][0, 0] + gaps[at, _DECAY] * abs(seconds) / 2
+                    gap -= gaps[at, _REACH] + 5 * rate * unsure_km / parent[0] * abs(seconds)
+                    closing = abs(gaps[at, _RATE] - rate) + 2 * abs(speeding * time_s) + 1e-9
+                    gaps[at, _LEVEL_S] = time_s + max(gap, 0.0) / closing
+                if gaps[at, _LEVEL_S] <= time_s:
+                    level += 1
+                else:
+                    soonest_s = min(soonest_s, gaps[at, _LEVEL_S])
+                    if at == 0:
                         break
-                if total > found[row, 0]:
-                    found[row, 0], found[row, 1] = total, time_s
-            time_s += max(wait_s, STEP_S)
+            if level < quorum:
+                time_s = max(soonest_s, time_s + STEP_S)
+                continue
+            state, total = _parent_at(parent, time_s, 0.0), 0.0
+            for at in range(len(pieces)):
+                if gaps[at, _LEVEL_S] <= time_s and (total > 0 or at == 0):
+                    _judge(pieces[at], state, time_s, _COARSE_SLACK, work, verdict)
+                    total += max(verdict[LOG_ODDS], 0.0)
+            if total > found[row, 0]:
+                found[row, 0], found[row, 1] = total, time_s
+            time_s += STEP_S

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any, ClassVar
 
 import numpy as np
@@ -76,6 +77,9 @@ class OrbitStage:
         self._count = 0
         self._whole = np.empty((3, 0), np.int64)  # by _SEQUENCE, _EPOCH_US and _ARRIVED
         self._measured = np.empty((len(_MEASURES), 0))
+        # Loads the kernels now, so that the first tracklet does not wait for them.
+        fit_orbit(Sensor("", 0, 0), [0, 1_000_000], [0, 0], [90, 89], [500, 500], [0, 0])
+        mean_elements(np.ones(6), np.eye(6))
 
     def step(self, batch: Batch) -> Batch:
         markers, tracklets = batch[MARKERS.name], batch[TRACKLETS.name]
@@ -188,6 +192,11 @@ def _rows(tracklets: pa.RecordBatch, fits: dict[int, tuple[Fit, int]]) -> pa.Rec
 def state_of(row: Mapping[str, Any]) -> tuple[Array, Array]:
     """The TEME state and its 6x6 covariance from one row of `space.orbits`."""
     return np.array([row[name] for name in STATE], float), np.reshape(row["covariance"], (6, 6))
+
+
+def microseconds(time: datetime | int) -> int:
+    """A time in a row, which is UTC unless it says otherwise, as microseconds since 1970."""
+    return int(pa.scalar(time, TIME).value)
 
 
 def explain(row: Mapping[str, Any], settings: Settings) -> list[Rule]:
