@@ -106,6 +106,10 @@ def test_an_mmsi_is_the_same_however_it_was_rewritten(text):
     assert (result["vessel"], result["mmsi"]) == (["25712345"], [25712345])
 
 
+def test_a_converted_speed_does_not_slip_below_a_threshold():
+    assert read_column("speed_kmh", ["9.26"])["sog_kn"] == [5]
+
+
 def test_other_ids_are_text():
     ids = ["007", "12E3", "1.5", "GG-505", "1-2", "#7", "NAN"]
     assert read_column("vessel", ids)["vessel"] == ids
@@ -116,3 +120,9 @@ def test_ids_that_would_merge_vessels_are_rejected():
         (2, "vessel id rounded by a spreadsheet"),
         *((line, "no vessel id") for line in (3, 4, 5)),
     ]
+
+
+@pytest.mark.parametrize("batch_lines", [1, 100])
+def test_the_note_does_not_depend_on_batches(batch_lines):
+    result = read("mmsi,lat,lon,sog,cog\n1,60,5,3,north\n1,60,5,fast,9\n", batch_lines)
+    assert "left empty: 1 of cog_deg, 1 of sog_kn." in result.notes

@@ -89,6 +89,11 @@ def test_text_that_the_json_module_wrote(names, ascii):
     assert read("\n".join(json.dumps(row, ensure_ascii=ascii) for row in rows))["name"] == names
 
 
+def test_a_line_break_in_the_first_column_makes_no_other_vessel():
+    result = read('vessel,lat,lon\n"A\nB",60,5\n"C\nD,61,5\n"E",62,5\n')
+    assert (result["vessel"], result.rejects) == (["A\nB", "D", "E"], [(4, "unclosed quote")])
+
+
 def test_a_record_names_all_its_lines():
     result = read(CLEAN.replace("TERN", '"A\n\nB"'))
     assert (result["name"][0], result["parents"]) == ("A\n\nB", [[2, 3, 4], [5]])

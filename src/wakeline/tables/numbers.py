@@ -89,7 +89,8 @@ class NumberColumns:
         column: Column, numbers: Array, factor: float, unknown: Array
     ) -> tuple[pa.Array, Array | None]:
         if factor != 1:
-            numbers *= factor
+            with np.errstate(over="ignore"):  # rounded, so that 9.26 km/h is 5 kn exactly
+                numbers = np.round(numbers * factor, 10)
         whole = not pa.types.is_floating(column.type)
         valid, faults = np.empty(len(numbers), np.bool_), np.empty(len(numbers), np.uint8)
         low, high = float(column.low), float(column.high)

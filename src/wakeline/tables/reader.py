@@ -199,7 +199,7 @@ def _text(cells: Cells, field: int) -> tuple[pa.Array, Array | None]:
 
 
 def _listed(counts: Counter[str]) -> str:
-    return ", ".join(f"{count:,} of {name}" for name, count in counts.items() if count)
+    return ", ".join(f"{count:,} of {name}" for name, count in sorted(counts.items()) if count)
 
 
 def _parents(first_lines: Array, counts: Array) -> pa.Array:

@@ -132,12 +132,13 @@ class RecordFinder:
 
     def _join(self, data: Array, offsets: Array, index: int, edges: Array, verdicts: Array) -> int:
         """How many lines make a record with the open quote at `index`: 0 if none do, -1 if more
-        must be read. A line that is a record by itself is never joined, so a stray quote costs
-        only its own line."""
+        must be read. A line that is a record by itself is joined only if its first cell closes
+        the quote, so a stray quote costs only its own line."""
         for last in range(index + 1, index + _MAX_RECORD_LINES):
             if last == len(verdicts):
                 return -1
-            if int(verdicts[last]) & ~DOUBTFUL == ROW:
+            quotes = data[offsets[last] : edges[last, 1]].tobytes().count(b'"')
+            if int(verdicts[last]) & ~DOUBTFUL == ROW and quotes % 2 == 0:
                 break
             span = offsets[[index, last + 1]]
             (joined,), (verdict,) = self.splitter.split(data, span)
