@@ -4,6 +4,7 @@ import pytest
 
 from tests.contract import DecoderContract
 from tests.sea.nmea_text import checked, decode, decoder_for, position, sentences, tagged
+from wakeline.api import convert
 from wakeline.errors import InputError
 
 TIME = datetime(2024, 3, 25, 14, 5, 9, tzinfo=UTC)
@@ -131,3 +132,9 @@ class TestContract(DecoderContract):
         lines += [sentences(type=kind)[0] for kind in (4, 8, 9, 18, 19, 21, 24, 27)]
         content = "\r\n".join(lines * 40).encode()
         return lambda: decoder_for(content, date_order="dmy"), content
+
+
+def test_a_table_that_quotes_its_sentences_is_read_as_a_table(tmp_path):
+    path = tmp_path / "table"
+    path.write_text(f'mmsi,time,lat,lon,raw\n1,{EPOCH},12,34,"{REPORT}"\n')
+    assert convert.decode([path]).read_all()["lat"].to_pylist() == [12]

@@ -11,11 +11,13 @@ from wakeline.geo.zones import Zones
 from wakeline.sea import events, fishing, tracks
 from wakeline.sea.activity import ActivityStage
 from wakeline.sea.activity_topic import ACTIVITY
+from wakeline.sea.formats.layouts import ESSENTIAL
 from wakeline.sea.formats.nmea import NmeaDecoder, is_nmea
 from wakeline.sea.formats.table import TableDecoder
 from wakeline.sea.summary import summarise
 from wakeline.sea.topics import MESSAGES
 from wakeline.tables import reader
+from wakeline.tables.header import SEPARATORS, csv_header
 
 _INPUT_FORMATS = ("nmea", "csv", "jsonl")
 
@@ -53,8 +55,13 @@ def _recognise(sample: Sample) -> Decoder:
             f"There is no input format called {sample.input_format!r}; "
             f"choose from {', '.join(_INPUT_FORMATS)}."
         )
-    if sample.input_format == "nmea" or (not sample.input_format and is_nmea(sample)):
+    if sample.input_format == "nmea":
         return NmeaDecoder(sample)
+    if not sample.input_format and is_nmea(sample):
+        # Some tables keep the sentence beside its decoded columns.
+        first_line = next(sample.read()).text[0].as_py().decode(errors="replace")
+        if csv_header(first_line, 1, ESSENTIAL, SEPARATORS).lacks(ESSENTIAL):
+            return NmeaDecoder(sample)
     return TableDecoder(sample)
 
 
