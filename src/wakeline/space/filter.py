@@ -50,7 +50,7 @@ class FilterStage:
         catalog: Elements | None,
     ) -> None:
         self._sensors = list(sensors.values())
-        sky = Sky(whitelist.elements, catalog, settings["filter.max_error_km"])
+        sky = Sky(whitelist.elements, catalog)
         self._judge = Judge(settings, self._sensors, sky, whitelist.boxes)
         self._has_boxes = bool(whitelist.boxes)
         self._pool, self._lanes, self._revisions = Pool(), Lanes(list(sensors)), Revisions()

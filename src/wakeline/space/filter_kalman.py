@@ -37,6 +37,7 @@ _ANY_SPEED_KM_S = 6.0
 _UNMODELLED_KM2_S3 = 1e-7  # a random acceleration that covers drag and what biases bend
 _RATE_BIAS_S = 3.0  # lets range drift from its rate, as it does when the rate is biased
 _CURVATURE = 3.0  # allows for the error of linearising, which repeats from row to row
+_VAGUE_SPEED = 400.0
 _MOST_GRAVITY_KM_S2 = 0.012
 
 
@@ -82,7 +83,7 @@ def advance(before: Array, after: Array, span_s: float, row: Any, radar: Any, bi
     )
     range_km = row.range_km - bias[RANGE]
     after[SPREAD] = 1.0
-    # The angles come first: they are linear, and bring a vague prediction close enough for the rest.
+    # The angles come first: they are linear, and bring a vague prediction close for the rest.
     for channel, axis in ((AZIMUTH, sideways), (ELEVATION, upward)):
         variance = (range_km * math.radians(radar.sigma[channel])) ** 2
         _weigh(after, channel, axis, ZERO, -dot(vector_at(after, 0), axis), variance)
@@ -125,6 +126,12 @@ def _predict(before: Array, after: Array, span_s: float, radar: Any) -> None:
             after[at] = before[at] + span_s * (mixed + before[at + 18])
             after[at + 3], after[at + 18] = mixed, before[at + 18] + span_s * speed
             after[at + 21] = speed
+    # The range rate grows with the square of the speed across, which no linear filter can follow
+    # while that speed is vague. Letting it wander until then keeps the filter honest.
+    wander = _VAGUE_SPEED * (_trace(after, 3) * span_s / dot(position, position)) ** 2
+    for i in range(3):
+        for j in range(3):
+            after[_COVARIANCE + 21 + 6 * i + j] += wander * position[i] * position[j]
     kick = _UNMODELLED_KM2_S3 * abs(span_s)
     drift = radar.sigma[RATE] ** 2 * abs(span_s) * max(_RATE_BIAS_S, abs(span_s))
     for i in range(3):

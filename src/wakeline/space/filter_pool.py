@@ -26,7 +26,8 @@ class Pool:
         self.tracks = np.zeros(16, TRACK)
         self._free = list(reversed(range(len(self.tracks))))
         self._allot(0)
-        self._hold(np.zeros(0, ROW), empty_batch(KEPT))
+        self.count = self._kept = 0
+        self._starts, self._batches = [0], [empty_batch(KEPT)]
 
     def append(self, detections: pa.RecordBatch, lanes: Array) -> None:
         end = self.count + len(detections)

@@ -15,7 +15,7 @@ SETTINGS = (
     Setting("filter.across_km", 0.6, "The sigma allowed to elements on the other two axes."),
     Setting("filter.alone_along_km", 1.0, "As filter.along_km, without a current catalogue."),
     Setting("filter.alone_across_km", 0.1, "As filter.across_km, without a current catalogue."),
-    Setting("filter.max_error_km", 50.0, "Elements with a larger predicted error are stale."),
+    Setting("filter.max_error_km", 300.0, "Elements with a larger predicted error are stale."),
     Setting("filter.bias_sigmas", 3.0, "The size of unknown biases, as a multiple of the noise."),
     Setting("filter.box_sigmas", 3.0, "How far inside Kepler bounds a fitted orbit must lie."),
     Setting("filter.confirm_s", 0.25, "How long a detection waits for others to bear it out."),

@@ -25,6 +25,7 @@ _RADIUS_SLACK = 0.006
 _TIME_SLACK_S = 25.0
 _PERIGEE, _AHEAD, _LATUS, _ECCENTRICITY, _ANOMALY, _MOTION = 0, 3, 6, 7, 8, 9
 
+_CURRENT_KM = 30.0  # elements predicted to err by more are weak rivals
 _EPOCH_ERROR_KM = 1.0
 _ERROR_KM_DAY = 1.0
 _DRAG_DOUBT = 0.25  # the share by which drag differs from its forecast
@@ -38,14 +39,13 @@ class _Chart(NamedTuple):
 
 
 class Sky:
-    def __init__(self, listed: Elements, catalog: Elements | None, max_error_km: float) -> None:
+    def __init__(self, listed: Elements, catalog: Elements | None) -> None:
         self.elements = Elements.concat([listed, *([catalog] if catalog is not None else [])])
         self.listed = frozenset(listed.norad_id.tolist())
         self.docked = _docked(catalog, self.listed) if catalog is not None else {}
         """For a listed object, one that shares its elements and is not listed."""
         self._rivals = ~np.isin(self.elements.norad_id, listed.norad_id)
         self._rival_count = np.unique(self.elements.norad_id[self._rivals]).size
-        self._max_error_km = max_error_km
         self._growth_km_day2 = _error_growth_km_day2(self.elements)
         self._found = np.empty(len(self.elements), np.int64)
         self._heights = np.empty(len(self.elements), np.float32)
@@ -81,7 +81,7 @@ class Sky:
         states[order[1:][np.diff(elements.norad_id[order]) == 0]] = np.nan
         normals, ellipses = np.empty((3, len(states)), np.float32), np.empty((len(states), 10))
         _osculate(states, normals, ellipses)
-        fresh = (_error_km(days, self._growth_km_day2) <= self._max_error_km) & self._rivals
+        fresh = (_error_km(days, self._growth_km_day2) <= _CURRENT_KM) & self._rivals
         current = np.count_nonzero(fresh & np.isfinite(states[:, 0]))
         return _Chart(normals, ellipses, bool(2 * current > self._rival_count))
 

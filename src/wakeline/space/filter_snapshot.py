@@ -1,4 +1,4 @@
-"""The filter's state as Arrow tables. It names objects and sensors, and holds no index of either."""
+"""The filter's state as Arrow tables. It names objects and sensors, and never indexes them."""
 
 import hashlib
 from collections.abc import Sequence

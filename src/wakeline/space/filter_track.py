@@ -152,9 +152,9 @@ def take(track: Any, rows: Array, at: int, radar: Any, trial: Array, limits: Any
     if behind_us < 0 and chi_square < _GROSS_CHI_SQUARE:
         _note_drift(track, trial, -behind_us / SECOND_US)
     link(track, rows, at, track.tail, GOOD if fits else OUTLIER)
-    if track.drift_chi_square > _DRIFTED_CHI_SQUARE and track.fitted >= SETTLED_ROWS:
-        if behind_us < 0 and track.drift_variance > 2:
-            return DRIFTED
+    has_drifted = track.drift_chi_square > _DRIFTED_CHI_SQUARE and track.drift_variance > 2
+    if has_drifted and behind_us < 0 and track.fitted >= SETTLED_ROWS:
+        return DRIFTED
     if not fits:
         if behind_us >= 0 and track.fitted >= FEWEST_ROWS:
             return SAME

@@ -83,9 +83,9 @@ def _notes(
         return
     if catalog is None:
         yield (
-            "Without --catalog, an object that is docked to a whitelisted one or flies within a few "
-            "kilometres of it cannot be told from it; so only close fits are released, which needs "
-            "fresh elements, and withheld tracklets cannot be named."
+            "Without --catalog, an object that is docked to a whitelisted one or flies within a "
+            "few kilometres of it cannot be told from it; so only close fits are released, which "
+            "needs fresh elements, and withheld tracklets cannot be named."
         )
     if unnumbered := sum(orbit.norad_id is None for orbit in orbits):
         yield (
@@ -94,12 +94,11 @@ def _notes(
         )
     for box in boxes:
         about = f"The bounds on {'mean' if box.is_mean else 'osculating'} elements for {box.name}"
-        if catalog is None:
-            yield f"{about} release every orbit within them; --catalog shows how many objects that is."
-        else:
+        held = "only --catalog can tell how many objects that is"
+        if catalog is not None:
             count = counted(count_within(box, catalog), "catalogue object")
-            rough = "" if box.is_mean else "about "
-            yield f"{about} hold {rough}{count} at their epochs, and release every orbit within them."
+            held = f"that is {'' if box.is_mean else 'about '}{count}"
+        yield f"{about} release every orbit within them; {held}."
 
 
 def _some(numbers: Sequence[int]) -> str:
