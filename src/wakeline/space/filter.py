@@ -21,6 +21,7 @@ from wakeline.space.filter_radar import settle
 from wakeline.space.filter_revisions import Revisions
 from wakeline.space.filter_rules import SETTINGS, Decision, explain
 from wakeline.space.filter_sky import Sky
+from wakeline.space.filter_standing import co_claimants, objection, prevails
 from wakeline.space.filter_track import FEWEST_ROWS, NONE, OUTLIER
 from wakeline.space.sensor import Sensor
 from wakeline.space.topics import DETECTIONS, MARKERS, RELEASED, TRACKLETS
@@ -32,7 +33,6 @@ END_OF_INPUT = "end_of_input"
 """The `ending` of an open revision that lists every detection so far."""
 
 _UNEXPLAINED = (rules.NO_MATCH, rules.POOR_FIT, rules.STALE)
-_CONTRADICTED = (rules.NO_MATCH, rules.POOR_FIT, rules.NOT_WHITELISTED)
 _MAY_IMPROVE = (rules.AMBIGUOUS, rules.TOO_SHORT, rules.POOR_FIT, rules.NO_MATCH)
 
 
@@ -141,10 +141,12 @@ class FilterStage:
     def _judge_afresh(self) -> None:
         """The whitelist, the catalogue or a setting is new, so no verdict stands."""
         self._judged_under = self._setup
-        for tracklet in _in_order(self._lanes.by_slot.values()):
-            if tracklet.decision is not None:
-                tracklet.decision = None
-                self._review(tracklet)
+        judged = _in_order(t for t in self._lanes.by_slot.values() if t.decision is not None)
+        for tracklet in judged:
+            tracklet.decision = tracklet.claim = None
+            tracklet.yields = False
+        for tracklet in judged:
+            self._review(tracklet)
 
     def _open(self, lane: Lane, first_row: int, floor_us: int) -> Tracklet:
         pool = self._pool
@@ -206,7 +208,7 @@ class FilterStage:
         pool, slot, before = self._pool, tracklet.slot, tracklet.decision
         track = pool.tracks[slot]
         closes = ending not in (None, END_OF_INPUT)
-        decision, hopeful, evidence = self._find(tracklet, track)
+        decision, hopeful, evidence, _ = self._find(tracklet, track, not (paused or closes))
         if hopeful and not closes and decision.reason in _MAY_IMPROVE:
             decision = decision._replace(verdict=rules.UNDECIDED)
         passing = decision.verdict == rules.RELEASED
@@ -221,25 +223,35 @@ class FilterStage:
             self._revisions.add(tracklet, pool, self._cursor["turn"], closes, ending)
         if closes:
             self._close(tracklet, track, evidence)
+            return decision
+        for other in _in_order(self._co_claimants(tracklet)):
+            if pool.tracks["passing"][other.slot] and not prevails(other, [tracklet]):
+                self._review(other)
         return decision
 
-    def _find(self, tracklet: Tracklet, track: Any) -> Finding:
+    def _find(self, tracklet: Tracklet, track: Any, may_grow: bool) -> Finding:
         pool, radar = self._pool, int(track["radar"])
         if radar == NONE:
+            tracklet.claim = None
             return Finding(Decision(rules.WITHHELD, rules.UNKNOWN_SENSOR))
-        finding = self._judge.identify(pool.rows, pool.tracks, tracklet.slot, radar)
+        is_young = may_grow and track["last_us"] - track["start_us"] < loop.YOUNG_US
+        finding = self._judge.identify(pool.rows, pool.tracks, tracklet.slot, radar, is_young)
         if self._has_boxes and finding.decision.reason in _UNEXPLAINED:
             members = pool.rows[pool.members(int(track["head"]))]
             finding = self._judge.by_own_orbit(finding, members, radar)
-        decision, before = finding.decision, tracklet.decision
-        if before and before.verdict == rules.RELEASED and decision.reason in _CONTRADICTED:
-            tracklet.stopped = True
-        is_barred = tracklet.barred is not None and decision.norad_id == tracklet.barred
-        if tracklet.is_late and not track["released"] and track["last_us"] <= track["released_us"]:
-            return Finding(decision._replace(verdict=rules.WITHHELD, reason=rules.LATE))
-        if tracklet.stopped or (is_barred and decision.reason != rules.NOT_WHITELISTED):
-            return Finding(decision._replace(verdict=rules.WITHHELD, reason=rules.STOPPED_MATCHING))
+        reason = objection(tracklet, finding.decision, track)
+        tracklet.claim = None if reason else finding.claim
+        if reason:
+            return Finding(finding.decision._replace(verdict=rules.WITHHELD, reason=reason))
+        others = self._co_claimants(tracklet)
+        tracklet.yields |= bool(others) and not prevails(tracklet, others)
+        if tracklet.yields and finding.decision.verdict == rules.RELEASED:
+            reason = rules.CLAIMED_TWICE
+            return Finding(finding.decision._replace(verdict=rules.WITHHELD, reason=reason))
         return finding
+
+    def _co_claimants(self, tracklet: Tracklet) -> list[Tracklet]:
+        return co_claimants(tracklet, self._lanes, self._pool.tracks, self._judge.radars)
 
     def _close(self, tracklet: Tracklet, track: Any, evidence: Array | None) -> None:
         radar, start_us, last_us = (

@@ -9,7 +9,7 @@ from wakeline.core.columns import MINUTE_US, NO_TIME, SECOND_US, Array
 from wakeline.core.topic import Marker
 from wakeline.jit import inline, kernel
 from wakeline.space.filter_kalman import ESTIMATE, SPREAD, within_reach
-from wakeline.space.filter_motion import scaled, sight_axes
+from wakeline.space.filter_motion import sight_axes
 from wakeline.space.filter_track import (
     CONTESTED,
     DRIFTED,
@@ -28,6 +28,7 @@ from wakeline.space.filter_track import (
     take,
     try_row,
 )
+from wakeline.space.matrices import scaled
 from wakeline.space.topics import TICK_US
 
 # Why `follow` returns.
@@ -35,6 +36,8 @@ DONE, NEW, DUE, SWITCHED, FULL, TIMERS, ENDED = range(7)
 # What a tick means for a tracklet.
 _WAITING, PAUSED, SILENT = range(3)
 
+YOUNG_US = 850_000
+"""By this age, a neighbour 5 km behind has shown itself."""
 MOST_ROWS = 20_000
 LONGEST_US = 30 * MINUTE_US
 _FIRST_JUDGED_ROWS = 8
@@ -118,7 +121,7 @@ def _associate(cursor: Any, rows: Array, slot: int, tracks: Array, radar: Any) -
     row = rows[cursor.row]
     if not is_possible(row):
         return NONE
-    position_km = scaled(sight_axes(row.azimuth_deg, row.elevation_deg)[0], row.range_km)
+    position_km = scaled(row.range_km, sight_axes(row.azimuth_deg, row.elevation_deg)[0])
     leeway_km = math.radians(abs(radar.bias[0]) + abs(radar.bias[1])) * row.range_km
     leeway_km += abs(radar.bias[2])
     best, best_cost, settled = NONE, math.inf, 0
@@ -173,7 +176,10 @@ def _is_due(track: Any) -> bool:
             track.fitted >= (FEWEST_ROWS if waited_us >= _FIRST_JUDGED_US else _FIRST_JUDGED_ROWS)
         )
     if track.watched:
-        return bool(track.fitted >= 2 * track.judged_rows or waited_us >= _WATCHED_US)
+        came_of_age = track.judged_us < track.start_us + YOUNG_US <= track.last_us
+        return bool(
+            came_of_age or track.fitted >= 3 * track.judged_rows or waited_us >= _WATCHED_US
+        )
     return bool(waited_us >= _UNWATCHED_US)
 
 

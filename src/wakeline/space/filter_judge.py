@@ -11,17 +11,15 @@ from wakeline.core.settings import Settings
 from wakeline.space import filter_rules as rules
 from wakeline.space import filter_score as scores
 from wakeline.space.filter_radar import learn, radar_records
-from wakeline.space.filter_rules import RELEASED, UNDECIDED, WITHHELD, Decision
+from wakeline.space.filter_rules import RELEASED, UNDECIDED, WITHHELD, Claim, Decision
 from wakeline.space.filter_sky import Sky
 from wakeline.space.filter_track import CONTESTED, FEWEST_ROWS, OUTLIER, ROW_CHI_SQUARE
 from wakeline.space.fit import fit_orbit
-from wakeline.space.frames import DAY_US
 from wakeline.space.sensor import Sensor
 from wakeline.space.whitelist_boxes import Box, place_in_boxes
 
-_UNIX_EPOCH_JD = 2440587.5
 _LOG_UNKNOWN = 13.0  # how much likelier it is that some unknown object passes than a given one
-_USUAL_ERROR_KM = 10.0  # elements with a larger predicted error compete from further away
+_WIDEST_GATE = 4.0
 _HOPELESS_LOG10_ODDS = -4.0
 _MOST_DROPPED = 4
 _MOST_FITTED = 400
@@ -46,6 +44,7 @@ class Finding(NamedTuple):
     """Whether more detections may yet earn a release."""
     evidence: Array | None = None
     """On the sensor's biases, if the object is beyond doubt."""
+    claim: Claim | None = None
 
 
 class Judge:
@@ -55,33 +54,37 @@ class Judge:
         self.radars = radar_records(sensors, settings["filter.bias_sigmas"])
         self._settings, self._sensors, self._sky, self._boxes = settings, sensors, sky, boxes
         self._least_odds = rules.log10_min_odds(settings)
-        self._gates_km = [
-            [
-                max(settings[f"filter.{alone}{axis}_km"], _SMALLEST_SIGMA_KM)
-                for axis in ("along", "across")
-            ]
-            for alone in ("alone_", "")
+        sigmas_km = [
+            max(settings[f"filter.{name}_km"], _SMALLEST_SIGMA_KM)
+            for name in ("alone_along", "alone_across", "along", "across")
         ]
+        self._gates = (*sigmas_km[:2], 1.0), (*sigmas_km[2:], _WIDEST_GATE)
         self._picked = np.empty(scores.SAMPLES, np.int64)
         self._design = np.empty(scores.DESIGN)
 
-    def identify(self, rows: Array, tracks: Array, slot: int, radar: int) -> Finding:
-        """By the catalogue. A first row that proves to be an outlier is marked as one."""
+    def identify(
+        self, rows: Array, tracks: Array, slot: int, radar: int, is_young: bool
+    ) -> Finding:
+        """By the catalogue. A first row that proves to be an outlier is marked as one.
+
+        Without rivals a young tracklet waits, to see whether another claims the same object.
+        """
         picked = self._picked[: scores.sample(rows, tracks, slot, self._picked)]
         if not len(picked):
             return Finding(Decision(WITHHELD, rules.NO_MATCH))
         dropped: list[int] = []
-        while candidates := self._candidates(rows, picked, radar):
+        while True:
+            candidates, has_rivals = self._candidates(rows, picked, radar)
+            if not candidates:
+                return Finding(Decision(WITHHELD, rules.NO_MATCH))
             found = candidates[0].found
-            if found[scores.WORST] < ROW_CHI_SQUARE or len(dropped) == _MOST_DROPPED:
-                break
-            if len(picked) <= FEWEST_ROWS:
+            can_drop = len(dropped) < _MOST_DROPPED and len(picked) > FEWEST_ROWS
+            if found[scores.WORST] < ROW_CHI_SQUARE or not can_drop:
                 break
             dropped.append(picked[int(found[scores.WORST_SAMPLE])])
             picked = picked[picked != dropped[-1]]
-        if not candidates:
-            return Finding(Decision(WITHHELD, rules.NO_MATCH))
-        finding = self._weigh(candidates, len(picked))
+        is_short = len(picked) < FEWEST_ROWS or (is_young and not has_rivals)
+        finding = self._weigh(candidates, is_short)
         if dropped and finding.decision.verdict == RELEASED:
             rows["fate"][dropped] = OUTLIER
         return finding
@@ -107,37 +110,27 @@ class Judge:
     def learn(self, radar: int, evidence: Array) -> None:
         learn(self.radars, radar, evidence)
 
-    def _candidates(self, rows: Array, picked: Array, radar: int) -> list[_Candidate]:
-        """Those within reach, the likeliest first."""
+    def _candidates(self, rows: Array, picked: Array, radar: int) -> tuple[list[_Candidate], bool]:
+        """Those within reach, the likeliest first, and whether a catalogue competes."""
         sky, site, middle = self._sky, self._sensors[radar].site, picked.item(len(picked) // 2)
-        time_us, position_km, noise_km = scores.locate(rows, middle, self.radars, radar, site)
-        near = sky.near(time_us, position_km, noise_km).tolist()
+        near, states, has_rivals = sky.near(*scores.locate(rows, middle, self.radars, radar, site))
         if not near:
-            return []
-        day, rest_us = divmod(time_us, DAY_US)
-        gate_km = self._gates_km[sky.has_rivals(time_us)]
-        table, errors_km = np.empty((len(near), scores.CANDIDATE)), []
-        for at, row in enumerate(near):
-            failed, position, velocity = sky.elements.satrec(row).sgp4(
-                day + _UNIX_EPOCH_JD, rest_us / DAY_US
-            )
-            errors_km.append(sky.error_km(row, time_us))
-            widening = max(1.0, errors_km[-1] / _USUAL_ERROR_KM)
-            given = (*position, *velocity, widening, *gate_km)
-            table[at, : scores.LIKELIHOOD] = math.nan if failed else given
-        scores.score(table, rows, picked, self.radars, radar, site, self._design)
+            return [], has_rivals
+        table, gate = np.empty((len(near), scores.CANDIDATE)), self._gates[has_rivals]
+        scores.score(states, gate, table, rows, picked, self.radars, radar, site, self._design)
         candidates = []
         for at, likelihood in enumerate(table[:, scores.LIKELIHOOD].tolist()):
             if likelihood > -math.inf:
-                found, number = table[at], sky.elements.norad_id.item(near[at])
-                box = None
+                number, box = sky.elements.norad_id.item(near[at]), None
                 if self._boxes and number not in sky.listed:
-                    name, inside = place_in_boxes(self._boxes, found[:6], _EXACT, 0.0)
+                    name, inside = place_in_boxes(self._boxes, states[at, :6], _EXACT, 0.0)
                     box = name if inside else None
+                error_km = states.item(at, scores.ERROR_KM)
                 candidates.append(
-                    _Candidate(likelihood, number, near[at], errors_km[at], box, found)
+                    _Candidate(likelihood, number, near[at], error_km, box, table[at])
                 )
-        return sorted(candidates, key=lambda candidate: (-candidate.likelihood, candidate.norad_id))
+        candidates.sort(key=lambda candidate: (-candidate.likelihood, candidate.norad_id))
+        return candidates, has_rivals
 
     def _objection(self, candidate: _Candidate) -> str | None:
         """Why an object could not be released even if it were certain."""
@@ -148,7 +141,7 @@ class Judge:
         stale = not candidate.error_km <= self._settings["filter.max_error_km"]
         return rules.STALE if stale else None
 
-    def _weigh(self, candidates: list[_Candidate], samples: int) -> Finding:
+    def _weigh(self, candidates: list[_Candidate], is_short: bool) -> Finding:
         best, most_chi_square = candidates[0], self._settings["filter.max_chi_square"]
         _, _, gate, best_fit, scatter, worst, _, lead_km = best.found[
             scores.LIKELIHOOD : scores.BIAS
@@ -172,14 +165,12 @@ class Judge:
         is_sure = odds >= self._least_odds
         if objection == rules.DOCKED:
             reason, rival = objection, self._sky.docked[best.norad_id]
-        elif objection == rules.NOT_WHITELISTED and not is_sure and len(candidates) > 1:
-            second = self._objection(candidates[1])
-            close = best.likelihood - candidates[1].likelihood < self._least_odds * math.log(10)
+        elif objection == rules.NOT_WHITELISTED and theirs and self._is_close(best, theirs[0]):
             doubts = {None: rules.AMBIGUOUS, rules.DOCKED: rules.DOCKED}
-            reason = doubts.get(second, objection) if close else objection
+            reason = doubts.get(self._objection(theirs[0]), objection)
         elif objection:
             reason = objection
-        elif samples < FEWEST_ROWS:
+        elif is_short:
             reason = rules.TOO_SHORT
         elif not (gate <= most_chi_square and is_clean):
             reason = rules.POOR_FIT
@@ -192,8 +183,14 @@ class Judge:
             reason, best.norad_id, rival, odds, self._sky.elements.epoch_us.item(best.row),
             gate, scatter, lead_km, best.error_km, best.box,
         )  # fmt: skip
-        teaches = is_sure and is_clean and gate <= most_chi_square
-        return Finding(decision, hopeful, best.found[scores.BIAS :] if teaches else None)
+        if not (is_sure and is_clean and gate <= most_chi_square):
+            return Finding(decision, hopeful)
+        is_sole = objection is None and not (len(ours) > 1 and self._is_close(best, ours[1]))
+        claim = Claim(best.norad_id, lead_km) if is_sole else None
+        return Finding(decision, hopeful, best.found[scores.BIAS :], claim)
+
+    def _is_close(self, best: _Candidate, other: _Candidate) -> bool:
+        return best.likelihood - other.likelihood < self._least_odds * math.log(10)
 
 
 def _log10_sum(logs: list[float]) -> float:

@@ -12,19 +12,10 @@ import numpy as np
 from wakeline.core.blocks import on_stack
 from wakeline.core.columns import Array
 from wakeline.jit import inline, kernel
-from wakeline.space.filter_motion import (
-    ZERO,
-    coast,
-    dot,
-    frame_of,
-    plus,
-    put_vector,
-    scaled,
-    sight_axes,
-    vector_at,
-)
+from wakeline.space.filter_motion import ZERO, coast, frame_of, put_vector, sight_axes, vector_at
 from wakeline.space.filter_radar import AZIMUTH, ELEVATION, RANGE, RATE
 from wakeline.space.frames import Vector
+from wakeline.space.matrices import dot, plus, scaled
 
 _COVARIANCE = 6
 MISSES = 42
@@ -47,7 +38,7 @@ def begin(estimate: Array, row: Any, radar: Any, bias: Array) -> None:
     sight, _, _ = sight_axes(row.azimuth_deg - bias[AZIMUTH], row.elevation_deg - bias[ELEVATION])
     for at in range(ESTIMATE):
         estimate[at] = 0.0
-    put_vector(estimate, 0, scaled(sight, row.range_km - bias[RANGE]))
+    put_vector(estimate, 0, scaled(row.range_km - bias[RANGE], sight))
     angle = math.radians(max(radar.sigma[AZIMUTH], radar.sigma[ELEVATION]))
     across, along = (row.range_km * angle) ** 2, radar.sigma[RANGE] ** 2
     for i in range(3):
@@ -65,8 +56,8 @@ def within_reach(
     estimate: Array, span_s: float, position_km: Vector, leeway_km: float, radar: Any
 ) -> bool:
     """A quick test that everything which `advance` would accept also passes."""
-    ahead = plus(vector_at(estimate, 0), vector_at(estimate, 3), span_s)
-    apart = plus(position_km, ahead, -1.0)
+    ahead = plus(vector_at(estimate, 0), span_s, vector_at(estimate, 3))
+    apart = plus(position_km, -1.0, ahead)
     angle = math.radians(max(radar.sigma[AZIMUTH], radar.sigma[ELEVATION]))
     variance = _trace(estimate, 0) + span_s**2 * _trace(estimate, 3)
     variance += dot(position_km, position_km) * angle**2 + radar.sigma[RANGE] ** 2
@@ -91,7 +82,7 @@ def advance(before: Array, after: Array, span_s: float, row: Any, radar: Any, bi
     distance_km = math.sqrt(dot(position, position))
     across_km2 = _trace(after, 0) - _variance_along(after, sight)
     variance = radar.sigma[RANGE] ** 2 + _CURVATURE * (across_km2 / range_km) ** 2
-    _weigh(after, RANGE, scaled(position, 1 / distance_km), ZERO, range_km - distance_km, variance)
+    _weigh(after, RANGE, scaled(1 / distance_km, position), ZERO, range_km - distance_km, variance)
     _weigh_rate(after, row, radar, bias, sight)
     chi_square = 0.0
     for channel in range(4):
@@ -149,9 +140,9 @@ def _weigh_rate(estimate: Array, row: Any, radar: Any, bias: Array, sight: Vecto
         return
     position, velocity = vector_at(estimate, 0), vector_at(estimate, 3)
     per_km = 1 / math.sqrt(dot(position, position))
-    outward = scaled(position, per_km)
+    outward = scaled(per_km, position)
     rate_km_s = dot(outward, velocity)
-    turning = scaled(plus(velocity, outward, -rate_km_s), per_km)
+    turning = scaled(per_km, plus(velocity, -rate_km_s, outward))
     across_km2 = _trace(estimate, 0) - _variance_along(estimate, sight)
     variance = (
         radar.sigma[RATE] ** 2 + _CURVATURE * across_km2 * _trace(estimate, 3) * per_km**2 / 2

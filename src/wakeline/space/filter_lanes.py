@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from wakeline.core.columns import Array, to_numpy
 from wakeline.space.filter_follow import LANE
-from wakeline.space.filter_rules import Decision
+from wakeline.space.filter_rules import Claim, Decision
 from wakeline.space.filter_track import NONE
 
 Lane = tuple[str | None, str | None]
@@ -32,6 +32,9 @@ class Tracklet:
     barred: int | None = None
     """An object that it cannot be, since it broke away from that object's detections."""
     stopped: bool = False
+    yields: bool = False
+    """To another tracklet with the same claim, for good, since that one may close first."""
+    claim: Claim | None = None
     decision: Decision | None = None
     """The latest that was published."""
 

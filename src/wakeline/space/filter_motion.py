@@ -5,6 +5,7 @@ from typing import Any
 
 from wakeline.jit import inline
 from wakeline.space.frames import EARTH_RADIUS_KM, EARTH_RATE_RAD_S, J2, MU_KM3_S2, Vector
+from wakeline.space.matrices import dot, plus, scaled
 
 Frame = tuple[Vector, Vector, float]
 """The origin as seen from the Earth's centre, the north pole, and the spin about it in rad/s."""
@@ -16,29 +17,13 @@ _LONGEST_STEP_S = 10.0  # errs by under a millimetre a second
 
 
 @inline
-def dot(a: Vector, b: Vector) -> float:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-@inline
 def cross(a: Vector, b: Vector) -> Vector:
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
 
 
 @inline
-def scaled(a: Vector, factor: float) -> Vector:
-    return a[0] * factor, a[1] * factor, a[2] * factor
-
-
-@inline
-def plus(a: Vector, b: Vector, factor: float) -> Vector:
-    """`a` plus `factor` times `b`."""
-    return a[0] + factor * b[0], a[1] + factor * b[1], a[2] + factor * b[2]
-
-
-@inline
 def unit(a: Vector) -> Vector:
-    return scaled(a, 1 / math.sqrt(dot(a, a)))
+    return scaled(1 / math.sqrt(dot(a, a)), a)
 
 
 @inline
@@ -72,16 +57,16 @@ def gravity(from_centre_km: Vector, pole: Vector) -> Vector:
     z_km = dot(from_centre_km, pole)
     pull = -MU_KM3_S2 * inverse2 * math.sqrt(inverse2)
     bulge = 1.5 * J2 * EARTH_RADIUS_KM**2 * inverse2
-    central = scaled(from_centre_km, pull * (1 + bulge * (1 - 5 * z_km * z_km * inverse2)))
-    return plus(central, pole, 2 * pull * bulge * z_km)
+    central = scaled(pull * (1 + bulge * (1 - 5 * z_km * z_km * inverse2)), from_centre_km)
+    return plus(central, 2 * pull * bulge * z_km, pole)
 
 
 @inline
 def _acceleration(frame: Frame, position: Vector, velocity: Vector) -> Vector:
     origin, pole, spin = frame
-    from_centre = plus(origin, position, 1.0)
-    apparent = cross(pole, plus(velocity, cross(pole, from_centre), spin / 2))
-    return plus(gravity(from_centre, pole), apparent, -2 * spin)
+    from_centre = plus(origin, 1.0, position)
+    apparent = cross(pole, plus(velocity, spin / 2, cross(pole, from_centre)))
+    return plus(gravity(from_centre, pole), -2 * spin, apparent)
 
 
 @inline
@@ -91,8 +76,8 @@ def coast(frame: Frame, position: Vector, velocity: Vector, span_s: float) -> tu
     step_s = span_s / steps
     for _ in range(steps):
         first = _acceleration(frame, position, velocity)
-        halfway = plus(plus(position, velocity, step_s / 2), first, step_s**2 / 8)
-        middle = _acceleration(frame, halfway, plus(velocity, first, step_s / 2))
-        position = plus(plus(position, velocity, step_s), plus(first, middle, 2.0), step_s**2 / 6)
-        velocity = plus(velocity, middle, step_s)
+        halfway = plus(plus(position, step_s / 2, velocity), step_s**2 / 8, first)
+        middle = _acceleration(frame, halfway, plus(velocity, step_s / 2, first))
+        position = plus(plus(position, step_s, velocity), step_s**2 / 6, plus(first, 2.0, middle))
+        velocity = plus(velocity, step_s, middle)
     return position, velocity

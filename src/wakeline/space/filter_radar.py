@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from wakeline.core.columns import Array
+from wakeline.jit import kernel
+from wakeline.space.matrices import factor, solve
 from wakeline.space.sensor import Sensor
 
 AZIMUTH, ELEVATION, RANGE, RATE, UT1 = range(5)
@@ -20,6 +22,8 @@ RADAR = np.dtype(
         ("bias", "f8", (4,)),  # known and learned
         ("bias_weight", "f8", (BIASES,)),  # one over the variance of what is not known
         ("evidence", "f8", (EVIDENCE,)),  # on that: normal equations, the right side last
+        ("normal", "f8", (BIASES, BIASES)),  # room to solve them
+        ("learned", "f8", (BIASES,)),
     ],
     align=True,
 )
@@ -48,17 +52,24 @@ def radar_records(sensors: Sequence[Sensor], bias_sigmas: float) -> Array:
     return radars
 
 
+@kernel
 def learn(radars: Array, index: int, evidence: Array) -> None:
     """Add what one identified tracklet says of a sensor's biases."""
-    total = radars["evidence"][index]
-    total *= _MEMORY
-    total += evidence
+    for cell in range(EVIDENCE):
+        radars[index].evidence[cell] = _MEMORY * radars[index].evidence[cell] + evidence[cell]
     settle(radars, index)
 
 
+@kernel
 def settle(radars: Array, index: int) -> None:
     """Estimate a sensor's biases from the evidence."""
-    normal = radars["evidence"][index].reshape(BIASES + 1, BIASES + 1)
-    weights = normal[:BIASES, :BIASES] + np.diag(radars["bias_weight"][index])
-    learned = np.linalg.solve(weights, normal[:BIASES, BIASES])
-    radars["bias"][index] = radars["known_bias"][index] + learned[:UT1]
+    radar = radars[index]
+    normal, learned = radar.normal, radar.learned
+    for i in range(BIASES):
+        for j in range(BIASES):
+            normal[i, j] = radar.evidence[(BIASES + 1) * i + j]
+        normal[i, i] += radar.bias_weight[i]
+        learned[i] = radar.evidence[(BIASES + 1) * i + BIASES]
+    is_solved = factor(normal) and solve(normal, learned) >= 0
+    for channel in range(UT1):
+        radar.bias[channel] = radar.known_bias[channel] + (learned[channel] if is_solved else 0.0)

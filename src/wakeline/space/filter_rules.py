@@ -11,8 +11,8 @@ from wakeline.space.filter_track import FEWEST_ROWS
 SETTINGS = (
     Setting("filter.min_odds", 1000.0, "The odds against all other objects that a release needs."),
     Setting("filter.max_chi_square", 27.9, "How badly the elements may fit, in six degrees."),
-    Setting("filter.along_km", 20.0, "The sigma allowed to elements along the track."),
-    Setting("filter.across_km", 0.6, "The sigma allowed to elements on the other two axes."),
+    Setting("filter.along_km", 12.0, "The sigma allowed to fresh elements along the track."),
+    Setting("filter.across_km", 0.4, "The sigma allowed to them on the other two axes."),
     Setting("filter.alone_along_km", 1.0, "As filter.along_km, without a current catalogue."),
     Setting("filter.alone_across_km", 0.1, "As filter.across_km, without a current catalogue."),
     Setting("filter.max_error_km", 300.0, "Elements with a larger predicted error are stale."),
@@ -31,6 +31,7 @@ IN_BOX = "in_box"
 NOT_WHITELISTED = "not_whitelisted"
 NO_MATCH = "no_match"
 AMBIGUOUS = "ambiguous"
+CLAIMED_TWICE = "claimed_twice"
 DOCKED = "docked"
 STALE = "stale"
 POOR_FIT = "poor_fit"
@@ -46,6 +47,7 @@ _MEANINGS = {
     NOT_WHITELISTED: "the object that fits best is not on the whitelist",
     NO_MATCH: "no known object fits",
     AMBIGUOUS: "it may be a whitelisted object, or another",
+    CLAIMED_TWICE: "another tracklet of this sensor fits the same object, and is not it",
     DOCKED: "the object shares its elements with one that is not on the whitelist",
     STALE: "the object's elements are too old for its orbit",
     POOR_FIT: "it is too far from the object's predicted place, or too noisy",
@@ -71,6 +73,13 @@ class Decision(NamedTuple):
     lead_km: float | None = None
     predicted_error_km: float | None = None
     box: str | None = None
+
+
+class Claim(NamedTuple):
+    """The one whitelisted object that a tracklet fits, and how far ahead of its elements."""
+
+    norad_id: int
+    lead_km: float
 
 
 def log10_min_odds(settings: Settings) -> float:

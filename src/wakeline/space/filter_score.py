@@ -18,12 +18,9 @@ from wakeline.space.filter_motion import (
     ZERO,
     coast,
     cross,
-    dot,
     frame_of,
     gravity,
-    plus,
     put_vector,
-    scaled,
     sight_axes,
     unit,
     vector_at,
@@ -32,8 +29,9 @@ from wakeline.space.filter_radar import AZIMUTH, BIASES, ELEVATION, EVIDENCE, RA
 from wakeline.space.filter_sky import MISS_KM, REACH_KM
 from wakeline.space.filter_track import CONTESTED, NONE
 from wakeline.space.frames import Site, Vector, line_of_sight, site_state, topocentric
+from wakeline.space.matrices import dot, plus, scaled
 
-SAMPLES = 48
+SAMPLES = 36
 """More rows than this add little, since the elements then err by more than the radar."""
 _FIRST_ROWS = 3  # always sampled, since nothing came before them to test them by
 _WINDOW_US = 120 * SECOND_US
@@ -47,6 +45,8 @@ _ERRORS = (
     (200.0, 5.0, 0.03),
 )
 _PER_SECOND = 1e-3  # an orbit turns an error of position into one of velocity at about this rate
+_USUAL_ERROR_KM = 10.0  # elements with a larger predicted error compete from further away
+_FRESH_ERROR_KM = 1.5  # and with a larger one than this, they pass a wider gate
 _ANYWHERE_KM, _ANY_SPEED_KM_S = 300.0, 3.0
 
 _OFFSETS = 6
@@ -55,9 +55,10 @@ _WIDTH = _UNKNOWNS + 1  # the residual comes last
 _CELLS = _WIDTH * _WIDTH
 DESIGN = (SAMPLES * 4, _WIDTH)
 
-# Columns of a candidate: what it comes with, then what `score` finds.
-STATE, WIDENING, GATE_ALONG_KM, GATE_ACROSS_KM = 0, 6, 7, 8
-LIKELIHOOD, ANY_ORBIT, GATE, BEST_FIT, SCATTER, WORST, WORST_SAMPLE, LEAD_KM, BIAS = range(9, 18)
+ERROR_KM = 6
+"""The column that follows a state."""
+# Columns of what `score` finds of a candidate.
+LIKELIHOOD, ANY_ORBIT, GATE, BEST_FIT, SCATTER, WORST, WORST_SAMPLE, LEAD_KM, BIAS = range(9)
 CANDIDATE = BIAS + EVIDENCE
 
 
@@ -94,7 +95,7 @@ def locate(
         row.azimuth_deg - radar.bias[AZIMUTH], row.elevation_deg - radar.bias[ELEVATION],
     )  # fmt: skip
     position = plus(
-        vector_at(site_state(site, row.time_us), 0), sight, row.range_km - radar.bias[RANGE]
+        vector_at(site_state(site, row.time_us), 0), row.range_km - radar.bias[RANGE], sight
     )
     angle = math.radians(max(radar.sigma[AZIMUTH], radar.sigma[ELEVATION]))
     return row.time_us, position, 8 * (angle * row.range_km + radar.sigma[RANGE])
@@ -102,6 +103,8 @@ def locate(
 
 @kernel
 def score(
+    states: Array,
+    gate: Vector,
     candidates: Array,
     rows: Array,
     picked: Array,
@@ -110,29 +113,32 @@ def score(
     site: Site,
     design: Array,
 ) -> None:
-    """Fill in each candidate, given its state at the middle picked row. Likelihoods are logs."""
+    """Fill in a candidate for each state at the middle picked row. Likelihoods are logs.
+
+    The gate is a sigma along the track, one across it, and the most by which they may widen.
+    """
     radar, middle = radars[index], picked[len(picked) // 2]
     _, target_km, noise_km = locate(rows, middle, radars, index, site)
     normal = on_stack(_CELLS, np.float64)
     for at in range(len(candidates)):
         candidate = candidates[at]
         candidate[LIKELIHOOD] = candidate[ANY_ORBIT] = -math.inf
-        position, velocity = vector_at(candidate, STATE), vector_at(candidate, STATE + 3)
+        position, velocity = vector_at(states[at], 0), vector_at(states[at], 3)
         lead_km = 0.0
         for _ in range(2):
             speed_km_s = math.sqrt(dot(velocity, velocity))
-            step_km = dot(plus(target_km, position, -1.0), velocity) / speed_km_s
+            step_km = dot(plus(target_km, -1.0, position), velocity) / speed_km_s
             lead_km += step_km
             if not abs(lead_km) < REACH_KM:
                 break
             position, velocity = coast(TEME, position, velocity, step_km / speed_km_s)
-        apart = plus(target_km, position, -1.0)
+        apart = plus(target_km, -1.0, position)
         if abs(lead_km) < REACH_KM and dot(apart, apart) < (MISS_KM + noise_km) ** 2:
             local = topocentric(site, rows[middle].time_us, position + velocity)
             candidate[LEAD_KM] = lead_km
             measured = _linearise(local, rows[middle].time_us, rows, picked, radar, design)
             _sum_up(design, 4 * len(picked), normal)
-            _weigh(candidate, normal, radar)
+            _weigh(candidate, normal, radar, states[at, ERROR_KM], gate)
             _check_rows(candidate, normal, radar, design, len(picked), measured)
 
 
@@ -144,8 +150,8 @@ def _linearise(
     frame = frame_of(radar)
     origin, pole, spin = frame
     position, velocity = vector_at(local, 0), vector_at(local, 3)
-    from_centre = plus(origin, position, 1.0)
-    inertial = plus(velocity, cross(pole, from_centre), spin)
+    from_centre = plus(origin, 1.0, position)
+    inertial = plus(velocity, spin, cross(pole, from_centre))
     along, normal = unit(inertial), unit(cross(from_centre, inertial))
     outward, per_speed = cross(along, normal), 1 / math.sqrt(dot(inertial, inertial))
     measured, time_us = 0, epoch_us
@@ -153,29 +159,29 @@ def _linearise(
         row = rows[picked[place]]
         position, velocity = coast(frame, position, velocity, (row.time_us - time_us) / SECOND_US)
         time_us, since_s = row.time_us, (row.time_us - epoch_us) / SECOND_US
-        from_centre = plus(origin, position, 1.0)
+        from_centre = plus(origin, 1.0, position)
         turn, turn_speed = (
-            scaled(cross(pole, from_centre), spin),
-            scaled(cross(pole, velocity), spin),
+            scaled(spin, cross(pole, from_centre)),
+            scaled(spin, cross(pole, velocity)),
         )
-        slide = scaled(plus(velocity, turn, 1.0), per_speed)
-        slide_speed = plus(scaled(gravity(from_centre, pole), per_speed), cross(pole, slide), -spin)
+        slide = scaled(per_speed, plus(velocity, 1.0, turn))
+        slide_speed = plus(scaled(per_speed, gravity(from_centre, pole)), -spin, cross(pole, slide))
         bias = radar.known_bias
         _, sideways, upward = sight_axes(
             row.azimuth_deg - bias[AZIMUTH], row.elevation_deg - bias[ELEVATION]
         )
         range_km = math.sqrt(dot(position, position))
-        sight, deg_km = scaled(position, 1 / range_km), math.degrees(1 / range_km)
+        sight, deg_km = scaled(1 / range_km, position), math.degrees(1 / range_km)
         rate_km_s = dot(sight, velocity)
         for channel in range(4):
             by_speed, by_bias = ZERO, upward[2] if channel == AZIMUTH else 1.0
             if channel == RATE:
-                by_place, by_speed = scaled(plus(velocity, sight, -rate_km_s), 1 / range_km), sight
+                by_place, by_speed = scaled(1 / range_km, plus(velocity, -rate_km_s, sight)), sight
                 residual = row.range_rate_km_s - bias[RATE] - rate_km_s
             elif channel == RANGE:
                 by_place, residual = sight, row.range_km - bias[RANGE] - range_km
             else:
-                by_place = scaled(sideways if channel == AZIMUTH else upward, deg_km)
+                by_place = scaled(deg_km, sideways if channel == AZIMUTH else upward)
                 residual = -dot(position, by_place)
             line = design[4 * place + channel]
             for column in range(_WIDTH):
@@ -183,10 +189,10 @@ def _linearise(
             if math.isnan(residual):
                 continue
             weight, measured = 1 / radar.sigma[channel], measured + 1
-            by_place, by_speed = scaled(by_place, weight), scaled(by_speed, weight)
+            by_place, by_speed = scaled(weight, by_place), scaled(weight, by_speed)
             line[0] = dot(by_place, slide) + dot(by_speed, slide_speed)
             line[1], line[2] = dot(by_place, outward), dot(by_place, normal)
-            by_push = plus(by_speed, by_place, since_s)
+            by_push = plus(by_speed, since_s, by_place)
             put_vector(line, 3, (dot(by_push, along), dot(by_push, outward), dot(by_push, normal)))
             line[_OFFSETS + channel] = by_bias * weight
             line[_OFFSETS + UT1] = -dot(by_place, turn) - dot(by_speed, turn_speed)
@@ -196,14 +202,15 @@ def _linearise(
 
 @inline
 def _sum_up(design: Array, lines: int, normal: Any) -> None:
+    line = on_stack(_WIDTH, np.float64)  # a copy, which the compiler knows not to overlap
     for cell in range(_CELLS):
         normal[cell] = 0.0
     for at in range(lines):
-        line = design[at]
         for i in range(_WIDTH):
-            factor = line[i]
+            line[i] = design[at, i]
+        for i in range(_WIDTH):
             for j in range(_WIDTH):
-                normal[_WIDTH * i + j] += factor * line[j]
+                normal[_WIDTH * i + j] += line[i] * line[j]
 
 
 @inline
@@ -245,9 +252,9 @@ def _solve(
 
 
 @inline
-def _weigh(candidate: Array, normal: Any, radar: Any) -> None:
+def _weigh(candidate: Array, normal: Any, radar: Any, error_km: float, gate: Vector) -> None:
     work, evidence = on_stack(_CELLS, np.float64), on_stack(EVIDENCE, np.float64)
-    lead_km, widening = candidate[LEAD_KM], candidate[WIDENING]
+    lead_km, widening = candidate[LEAD_KM], max(1.0, error_km / _USUAL_ERROR_KM)
     best, total = -math.inf, 0.0
     for along_km, across_km, share in _ERRORS:
         across_km *= math.sqrt(widening)
@@ -262,8 +269,8 @@ def _weigh(candidate: Array, normal: Any, radar: Any) -> None:
         total += math.exp(likelihood - best)
     if total > 0:
         candidate[LIKELIHOOD] = best + math.log(total)
-    across_km = candidate[GATE_ACROSS_KM]
-    sigmas = candidate[GATE_ALONG_KM], across_km, across_km * _PER_SECOND
+    widening = min(max(1.0, error_km / _FRESH_ERROR_KM), gate[2])
+    sigmas = gate[0] * widening, gate[1] * widening, gate[1] * widening * _PER_SECOND
     candidate[GATE] = _solve(normal, radar, sigmas, lead_km, work, evidence)[0]
 
 
@@ -285,6 +292,7 @@ def _check_rows(
         for j in range(i + 1, _WIDTH):
             rest += work[_WIDTH * i + j] * solution[j]
         solution[i] = -rest / work[(_WIDTH + 1) * i]
+    candidate[LEAD_KM] += solution[0]
     total = candidate[WORST] = candidate[WORST_SAMPLE] = 0.0
     for place in range(samples):
         chi_square = 0.0

@@ -10,8 +10,9 @@ import numpy as np
 from wakeline.core.columns import HOUR_US, SECOND_US, Array
 from wakeline.jit import kernel
 from wakeline.space.elements import Elements
-from wakeline.space.filter_motion import cross, dot, plus, put_vector, scaled, unit, vector_at
+from wakeline.space.filter_motion import cross, put_vector, unit, vector_at
 from wakeline.space.frames import DAY_US, EARTH_RADIUS_KM, MU_KM3_S2, Vector
+from wakeline.space.matrices import dot, plus, scaled
 
 REACH_KM = 700.0
 """How far along its orbit an object is looked for."""
@@ -25,6 +26,7 @@ _RADIUS_SLACK = 0.006
 _TIME_SLACK_S = 25.0
 _PERIGEE, _AHEAD, _LATUS, _ECCENTRICITY, _ANOMALY, _MOTION = 0, 3, 6, 7, 8, 9
 
+_UNIX_EPOCH_JD = 2440587.5
 _CURRENT_KM = 30.0  # elements predicted to err by more are weak rivals
 _EPOCH_ERROR_KM = 1.0
 _ERROR_KM_DAY = 1.0
@@ -35,7 +37,17 @@ _LEAST_BSTAR = 1e-4  # however small the stated drag, this much is in doubt
 class _Chart(NamedTuple):
     normals: Array
     ellipses: Array
+    errors_km: Array
     is_current: bool
+
+
+class Neighbours(NamedTuple):
+    rows: list[int]
+    """Of the sky's elements."""
+    states: Array
+    """Each one's TEME state, then the error to expect of it along the track, in km."""
+    has_rivals: bool
+    """Whether there is a catalogue, and most of it is fresh enough to compete."""
 
 
 class Sky:
@@ -46,52 +58,48 @@ class Sky:
         """For a listed object, one that shares its elements and is not listed."""
         self._rivals = ~np.isin(self.elements.norad_id, listed.norad_id)
         self._rival_count = np.unique(self.elements.norad_id[self._rivals]).size
+        _, which, sets = np.unique(self.elements.norad_id, return_inverse=True, return_counts=True)
+        self._repeated = np.flatnonzero(sets[which] > 1)
         self._growth_km_day2 = _error_growth_km_day2(self.elements)
         self._found = np.empty(len(self.elements), np.int64)
         self._heights = np.empty(len(self.elements), np.float32)
         self._chart = lru_cache(maxsize=4)(self._draw)
+        self._satrecs = self.elements.satrecs()
         if len(self.elements):  # the first call is slow, and must not hold up a live row
             self.elements.propagate(int(np.median(self.elements.epoch_us)))
 
-    def near(self, time_us: int, position_km: Vector, noise_km: float) -> Array:
-        """The rows of `elements` that may pass within reach of a TEME position, and a few more."""
-        hour = _hour(time_us)
-        normals, ellipses, _ = self._chart(hour)
+    def near(self, time_us: int, position_km: Vector, noise_km: float) -> Neighbours:
+        """The objects that may pass within reach of a TEME position, and a few more."""
+        hour = (time_us + _CHART_US // 2) // _CHART_US
+        normals, ellipses, errors_km, is_current = self._chart(hour)
         since_s = (time_us - hour * _CHART_US) / SECOND_US
         count = _screen(
             normals, ellipses, since_s, position_km, MISS_KM + noise_km, self._heights, self._found
         )
-        return self._found[:count]
-
-    def has_rivals(self, time_us: int) -> bool:
-        """Whether there is a catalogue, and most of it is fresh enough to compete."""
-        return self._chart(_hour(time_us)).is_current
-
-    def error_km(self, index: int, time_us: int) -> float:
-        """The error along the track to expect of an element set."""
-        days = abs(time_us - self.elements.epoch_us.item(index)) / DAY_US
-        return float(_error_km(days, self._growth_km_day2.item(index)))
+        days, rest_us = divmod(time_us, DAY_US)
+        day, fraction = days + _UNIX_EPOCH_JD, rest_us / DAY_US
+        rows, states = [], []
+        for row in self._found[:count].tolist():
+            failed, position, velocity = self._satrecs[row].sgp4(day, fraction)
+            if not failed:
+                rows.append(row)
+                states += (*position, *velocity, errors_km.item(row))
+        return Neighbours(rows, np.array(states, np.float64).reshape(-1, 7), is_current)
 
     def _draw(self, hour: int) -> _Chart:
         elements, time_us = self.elements, hour * _CHART_US
         states = elements.propagate(time_us)[:, 0]
         days = np.abs(time_us - elements.epoch_us) / DAY_US
         # An object with several sets is known by the nearest in time; on a tie, the whitelist's.
-        order = np.lexsort((days, elements.norad_id))
+        order = self._repeated[
+            np.lexsort((days[self._repeated], elements.norad_id[self._repeated]))
+        ]
         states[order[1:][np.diff(elements.norad_id[order]) == 0]] = np.nan
         normals, ellipses = np.empty((3, len(states)), np.float32), np.empty((len(states), 10))
         _osculate(states, normals, ellipses)
-        fresh = (_error_km(days, self._growth_km_day2) <= _CURRENT_KM) & self._rivals
-        current = np.count_nonzero(fresh & np.isfinite(states[:, 0]))
-        return _Chart(normals, ellipses, bool(2 * current > self._rival_count))
-
-
-def _hour(time_us: int) -> int:
-    return (time_us + _CHART_US // 2) // _CHART_US
-
-
-def _error_km(days: Array | float, growth_km_day2: Array | float) -> Array | float:
-    return _EPOCH_ERROR_KM + (_ERROR_KM_DAY + growth_km_day2 * days) * days
+        errors_km = _EPOCH_ERROR_KM + (_ERROR_KM_DAY + self._growth_km_day2 * days) * days
+        current = (errors_km <= _CURRENT_KM) & self._rivals & np.isfinite(states[:, 0])
+        return _Chart(normals, ellipses, errors_km, bool(2 * current.sum() > self._rival_count))
 
 
 def _error_growth_km_day2(elements: Elements) -> Array:
@@ -127,7 +135,7 @@ def _osculate(states: Array, normals: Array, ellipses: Array) -> None:
         momentum = cross(position, velocity)
         normal = unit(momentum)
         normals[0, at], normals[1, at], normals[2, at] = normal
-        pointer = plus(scaled(cross(velocity, momentum), 1 / MU_KM3_S2), unit(position), -1.0)
+        pointer = plus(scaled(1 / MU_KM3_S2, cross(velocity, momentum)), -1.0, unit(position))
         eccentricity = math.sqrt(dot(pointer, pointer))
         perigee = unit(pointer if eccentricity > 1e-9 else position)
         ellipse = ellipses[at]

@@ -13,7 +13,7 @@ from wakeline.core.stage import Snapshot
 from wakeline.space.elements import Elements
 from wakeline.space.filter_lanes import Lanes, Tracklet
 from wakeline.space.filter_pool import KEPT, Pool
-from wakeline.space.filter_rules import SETTINGS, Decision
+from wakeline.space.filter_rules import SETTINGS, Claim, Decision
 from wakeline.space.filter_track import NONE, ROW, TRACK
 from wakeline.space.formats.element_set import ElementSet
 from wakeline.space.sensor import Sensor
@@ -33,6 +33,8 @@ _ABOUT = pa.schema(
         ("is_late", pa.bool_()),
         ("barred", pa.int64()),
         ("stopped", pa.bool_()),
+        ("yields", pa.bool_()),
+        ("claim", pa.struct([("norad_id", pa.int64()), ("lead_km", pa.float64())])),
         ("published", _DECISION),
     ]
 )
@@ -68,7 +70,17 @@ def save_tracklets(pool: Pool, lanes: Lanes) -> dict[str, pa.Table]:
     tracklets = list(lanes.by_slot.values())
     tracks, rows, given = pool.extract([tracklet.slot for tracklet in tracklets])
     about = [
-        (*t.lane, t.key, t.first_sequence, t.is_late, t.barred, t.stopped, t.decision)
+        (
+            *t.lane,
+            t.key,
+            t.first_sequence,
+            t.is_late,
+            t.barred,
+            t.stopped,
+            t.yields,
+            t.claim,
+            t.decision,
+        )
         for t in tracklets
     ]
     closed = [
@@ -97,8 +109,9 @@ def load_tracklets(snapshot: Snapshot, pool: Pool, lanes: Lanes) -> None:
     )
     pool.load(tracks, _records(snapshot["rows"], ROW), given)
     for slot, saved in enumerate(snapshot["tracklets"].to_pylist()):
-        sensor, name, key, *rest, published = saved.values()
+        sensor, name, key, *rest, claim, published = saved.values()
         tracklet = Tracklet((sensor, name), key, slot, *rest)
+        tracklet.claim = claim and Claim(**claim)
         tracklet.decision = published and Decision(**published)
         lanes.add(tracklet, pool.tracks)
     for saved in snapshot["closed"].to_pylist():
