@@ -3,7 +3,7 @@
 import tempfile
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
@@ -12,11 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wakeline.api.options import intake_options
-from wakeline.api.pipelines import pipeline_named
-from wakeline.api.sources import Locations, Sources, each
+from wakeline.api.pipelines import PIPELINES, pipeline_named
+from wakeline.api.sources import Locations, Sources
 from wakeline.connectors.files import InputFile
 from wakeline.core.columns import columns_of, record_batch
 from wakeline.core.decoder import Decoded, Decoder, Sample
+from wakeline.core.pipeline import Pipeline
 from wakeline.core.settings import resolve
 from wakeline.core.topic import TURN
 from wakeline.core.words import counted
@@ -34,43 +35,57 @@ def decode(
     input_format: str | None = None,
     progress: Progress | None = None,
 ) -> pa.RecordBatchReader:
-    """A row per message, in the order of the files, with the `line` at which it ends."""
-    pipeline, progress = pipeline_named("sea"), progress or Progress()
-    options, values = (
-        intake_options(input_format, timezone),
-        resolve(pipeline.settings, settings or {}),
-    )
-    (lineage,) = pipeline.rows.parents
-    hidden = (TURN.name, lineage.first, lineage.shard, "time_from_arrival")
-    fields = [field for field in pipeline.rows.columns if field.name not in hidden]
-    schema = pa.schema([*fields, ("line", pa.int64())])
+    """A row per message or detection, in the order of the files, with the `line` where it ends."""
+    progress = progress or Progress()
+
+    def recognise(file: InputFile, names: Sequence[str]) -> tuple[Pipeline, Decoder]:
+        refusals = []
+        for pipeline in map(pipeline_named, names):
+            try:
+                options = intake_options(pipeline, input_format, timezone)
+                values = resolve(pipeline.settings, settings or {})
+                sample = Sample(
+                    file.name, file.lines, values, options.input_format, options.timezone
+                )
+                return pipeline, pipeline.recognise(sample)
+            except InputError as error:
+                refusals.append(error)
+        raise min(refusals, key=lambda error: getattr(error, "share", 0))
 
     def batches() -> Iterator[pa.RecordBatch]:
         with ExitStack() as cleanup:
             cleanup.enter_context(watch_compiler(progress.compiling))
-            found = Sources.open(each(sources), cleanup, threading.Event(), progress.say)
+            found = Sources.open(list(sources), cleanup, threading.Event(), progress.say)
             if found.feeds:
                 raise InputError("Only files can be converted; read a feed with `wakeline run`.")
             found.settle_pipes(Path(cleanup.enter_context(tempfile.TemporaryDirectory())), False)
-            failures = []
+            failures, names = 0, PIPELINES
             for file in found.files:
-                sample = Sample(
-                    file.name, file.lines, values, options.input_format, options.timezone
-                )
                 try:
-                    for rows in _rows(file, pipeline.recognise(sample), progress):
+                    pipeline, decoder = recognise(file, names)
+                    for rows in _rows(file, decoder, progress):
+                        names = (pipeline.name,)
                         last = pc.subtract(rows["parents"].offsets[1:], 1)
                         line = rows["parents"].values.take(last)
-                        yield record_batch(schema, columns_of(rows) | {"line": line})
+                        yield record_batch(_schema(pipeline), columns_of(rows) | {"line": line})
                 except InputError as error:
-                    failures.append(error)
-                    if not file.found or len(failures) == len(found.files):
+                    failures += 1
+                    if not file.found or failures == len(found.files):
                         raise
                     progress.say(f"Skipped: {error}")
 
     rest = batches()
     first = next(rest)  # so that unusable input is refused before any output is begun
-    return pa.RecordBatchReader.from_batches(schema, chain([first], rest))
+    return pa.RecordBatchReader.from_batches(first.schema, chain([first], rest))
+
+
+def _schema(pipeline: Pipeline) -> pa.Schema:
+    columns, (lineage,) = pipeline.rows.columns, pipeline.rows.parents
+    hidden = (TURN.name, lineage.first, lineage.shard, "time_from_arrival")
+    names = [name for name in columns.names if name not in hidden]
+    if outlet := pipeline.outlets.get(pipeline.output):
+        names = [*outlet.columns, outlet.origin]
+    return pa.schema([*map(columns.field, names), ("line", pa.int64())])
 
 
 def _rows(file: InputFile, decoder: Decoder, progress: Progress) -> Iterator[pa.RecordBatch]:

@@ -6,6 +6,7 @@ import zoneinfo
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 
+from wakeline.core.pipeline import Pipeline
 from wakeline.errors import InputError
 from wakeline.runtime.setup import IntakeOptions
 
@@ -17,12 +18,18 @@ _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 def intake_options(
+    pipeline: Pipeline,
     input_format: str | None = None,
     timezone: str | None = None,
     bbox: Box | None = None,
     start: Time | None = None,
     until: Time | None = None,
 ) -> IntakeOptions:
+    if input_format and input_format.lower() not in pipeline.input_formats:
+        raise InputError(
+            f"There is no input format called {input_format!r}; "
+            f"choose from {', '.join(pipeline.input_formats)}."
+        )
     timezone = timezone and _zone_name(timezone)
     from_us, until_us = (None if at is None else time_us(at, timezone) for at in (start, until))
     if from_us is not None and until_us is not None and from_us >= until_us:

@@ -5,7 +5,7 @@ from importlib import import_module
 from wakeline.core.pipeline import Pipeline
 from wakeline.errors import InputError
 
-PIPELINES = ("sea",)
+PIPELINES: tuple[str, ...] = ("sea", "space")
 
 
 def pipeline_named(name: str) -> Pipeline:
@@ -19,7 +19,8 @@ def pipeline_named(name: str) -> Pipeline:
 
 def pipeline_writing(topic: str) -> Pipeline:
     names: list[str] = []
-    for pipeline in map(pipeline_named, PIPELINES):
+    for name in sorted(PIPELINES, key=lambda name: not topic.startswith(f"{name}.")):
+        pipeline = pipeline_named(name)
         names += [known.name for known in pipeline.topics]
         if topic in names:
             return pipeline

@@ -2,60 +2,91 @@
 
 import signal
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from wakeline.api.sources import Locations, Sources, read_reference
+from wakeline.api.sources import Locations, Sources, reference_files
+from wakeline.connectors.posts import Posts
 from wakeline.core.pipeline import Context, Pipeline
 from wakeline.core.settings import resolve
 from wakeline.errors import InputError
 from wakeline.jit import watch_compiler
+from wakeline.runtime.delivery import Delivery
 from wakeline.runtime.job import Job, Report
 from wakeline.runtime.live import run_feeds
 from wakeline.runtime.load import load_files
 from wakeline.runtime.progress import Progress
+from wakeline.runtime.reference import Finders, read_reference
 from wakeline.runtime.setup import IntakeOptions, Setup
 from wakeline.store.database import Database, store_errors
 from wakeline.store.files import scratch_folder
 
 
-def context_for(
-    pipeline: Pipeline,
-    settings: Mapping[str, object],
-    reference: Mapping[str, Locations | None],
-    progress: Progress,
-) -> Context:
-    files = {role: read_reference(given) for role, given in reference.items() if given}
-    if unknown := files.keys() - set(pipeline.roles):
-        raise InputError(
-            f"The {pipeline.name} pipeline takes no {min(unknown)}; "
-            f"its reference files are {', '.join(pipeline.roles)}."
-        )
-    return Context(resolve(pipeline.settings, settings), files, progress.say)
+@dataclass(frozen=True)
+class Request:
+    """The checked arguments of `Store.run`."""
+
+    pipeline: Pipeline
+    sources: Sequence[Locations | Posts]
+    settings: Mapping[str, object]
+    reference: Mapping[str, Locations | None]
+    intake: IntakeOptions
+    sinks: Sequence[str]
+    hide_ids: bool
+    speed: float | None
+    redo: bool
+    timeout_s: float
+    live: bool | None
+    compact: bool
 
 
-def run(
-    folder: Path, pipeline: Pipeline, names: list[str], context: Context, intake: IntakeOptions,
-    progress: Progress, stop: threading.Event, *, speed: float | None, redo: bool,
-    timeout_s: float, live: bool | None, compact: bool,
-) -> Report:  # fmt: skip
+def run(folder: Path, request: Request, progress: Progress, stop: threading.Event) -> Report:
     """Files are loaded first, so that the feeds continue from them."""
+    pipeline, finders, report = request.pipeline, _finders(request), Report(request.pipeline.name)
+    reference = read_reference(finders)
+    context = Context(resolve(pipeline.settings, request.settings), reference, progress.say)
     with ExitStack() as cleanup:
-        sources = Sources.open(names, cleanup, stop, progress.say, timeout_s, folder.resolve())
+        sources = Sources.open(
+            request.sources, cleanup, stop, progress.say, request.timeout_s, folder.resolve()
+        )
         cleanup.enter_context(watch_compiler(progress.compiling))
         cleanup.enter_context(store_errors(folder))
         database = cleanup.enter_context(closing(Database(folder, create=True)))
         scratch = cleanup.enter_context(scratch_folder(folder))
-        setup = Setup.of(pipeline, context, intake)
-        report = Report(pipeline.name)
-        job = Job(pipeline, context, setup, database, scratch, progress, stop, compact, report)
-        sources.settle_pipes(scratch, live)
+        setup = Setup.of(pipeline, context, request.intake)
+        job = Job(
+            pipeline, context, setup, database, scratch, progress, stop, request.compact, report
+        )
+        deliveries = [
+            cleanup.enter_context(closing(Delivery(job, target, request.hide_ids)))
+            for target in request.sinks
+        ]
+        sources.settle_pipes(scratch, request.live)
         if sources.files:
-            load_files(job, sources.files, redo, speed)
+            load_files(job, sources.files, request.redo, request.speed, deliveries)
         if sources.feeds and not stop.is_set():
-            run_feeds(job, sources.feeds)
+            for delivery in deliveries:
+                delivery.start()
+            run_feeds(job, sources.feeds, finders)
+        for delivery in deliveries:
+            delivery.finish(request.timeout_s)
         return report
+
+
+def _finders(request: Request) -> Finders:
+    pipeline = request.pipeline
+    finders = {role: partial(reference_files, at) for role, at in request.reference.items() if at}
+    if unknown := finders.keys() - set(pipeline.roles):
+        raise InputError(
+            f"The {pipeline.name} pipeline takes no {min(unknown)}; "
+            f"its reference files are {', '.join(pipeline.roles)}."
+        )
+    if missing := [role for role in pipeline.required if role not in finders]:
+        raise InputError(f"The {pipeline.name} pipeline needs a {missing[0]} file; name one.")
+    return finders
 
 
 @contextmanager

@@ -4,14 +4,15 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from wakeline.connectors.feeds import Feed, Say, open_feed
-from wakeline.connectors.files import InputFile, find_files, read_whole, unreadable
+from wakeline.connectors.files import InputFile, find_files, unreadable
 from wakeline.connectors.pipes import Pipe
+from wakeline.connectors.posts import Posts
 from wakeline.errors import InputError
 
 Location = str | os.PathLike[str]
@@ -31,12 +32,14 @@ class Sources:
 
     @classmethod
     def open(
-        cls, names: Iterable[str], cleanup: ExitStack, stop: threading.Event, say: Say,
-        timeout_s: float = 0, skip: Path | None = None,
+        cls, given: Sequence[Locations | Posts], cleanup: ExitStack, stop: threading.Event,
+        say: Say, timeout_s: float = 0, skip: Path | None = None,
     ) -> "Sources":  # fmt: skip
         """`skip` is a folder not to look into. Feeds stay open until `cleanup` ends."""
-        sources = cls()
-        for name in dict.fromkeys(names):
+        sources = cls(feeds=[item for item in given if isinstance(item, Posts)])
+        for feed in sources.feeds:
+            cleanup.callback(feed.close)
+        for name in dict.fromkeys(each(item for item in given if not isinstance(item, Posts))):
             path = Path(name).expanduser()
             if re.match(r"[\w-]{2,}://", name):
                 sources.feeds.append(open_feed(name, timeout_s, say))
@@ -66,6 +69,8 @@ class Sources:
                 self.files += pipe.spool(scratch / f"pipe-{index}")
 
 
-def read_reference(given: Locations) -> list[tuple[str, bytes]]:
+def reference_files(given: Locations) -> list[InputFile]:
     files = [file for name in each([given]) for file in find_files(Path(name).expanduser())]
-    return [(file.name, read_whole(file)) for file in files]
+    if not files:
+        raise InputError(f"{', '.join(each([given]))} holds no files; check the path.")
+    return files

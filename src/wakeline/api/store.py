@@ -14,6 +14,7 @@ import pyarrow as pa
 from wakeline.api import options
 from wakeline.api.pipelines import pipeline_named, pipeline_writing
 from wakeline.api.sources import Locations, each
+from wakeline.connectors.posts import Posts
 from wakeline.core.topic import RowId
 from wakeline.runtime.job import Report
 from wakeline.runtime.progress import Progress
@@ -35,13 +36,15 @@ class Store:
     def run(
         self,
         pipeline: str,
-        *sources: Locations,
+        *sources: Locations | Posts,
         settings: Mapping[str, object] | None = None,
         timezone: str | None = None,
         input_format: str | None = None,
         bbox: options.Box | None = None,
         start: options.Time | None = None,
         until: options.Time | None = None,
+        to: Locations = (),
+        hide_ids: bool = False,
         speed: float | None = None,
         redo: bool = False,
         timeout_s: float = 60.0,
@@ -56,18 +59,18 @@ class Store:
         Reference files go by their role, as in `zones="reserves.geojson"`. Without `stop`, Ctrl-C
         stops the run cleanly and then raises KeyboardInterrupt.
         """
-        from wakeline.api.run import context_for, run, stop_on
+        from wakeline.api.run import Request, run, stop_on
 
-        chosen, progress = pipeline_named(pipeline), progress or Progress()
-        intake = options.intake_options(input_format, timezone, bbox, start, until)
-        context = context_for(chosen, settings or {}, reference, progress)
+        chosen = pipeline_named(pipeline)
+        request = Request(
+            chosen, sources, settings or {}, reference,
+            options.intake_options(chosen, input_format, timezone, bbox, start, until),
+            list(each([to])), hide_ids,
+            None if speed is None else options.positive(speed, "The speed"),
+            redo, options.positive(timeout_s, "The time-out"), live, compact,
+        )  # fmt: skip
         with stop_on(*([] if stop else [signal.SIGINT])) as interrupted:
-            report = run(
-                self.folder, chosen, list(each(sources)), context, intake, progress,
-                stop or interrupted, redo=redo, live=live, compact=compact,
-                speed=None if speed is None else options.positive(speed, "The speed"),
-                timeout_s=options.positive(timeout_s, "The time-out"),
-            )  # fmt: skip
+            report = run(self.folder, request, progress or Progress(), stop or interrupted)
         if interrupted.is_set():
             raise KeyboardInterrupt
         return report
@@ -123,6 +126,13 @@ class Store:
         root = RowId.parse(id)
         with self._open() as database:
             return walk(Log(database), pipeline_writing(root.topic), root, limit)
+
+    def export(self, id: str, format: str = "opm") -> str:
+        """A row of `space.orbits` as a CCSDS "opm", or as a "tle" where that is valid."""
+        from wakeline.api.export import orbit_text
+
+        with self._open() as database:
+            return orbit_text(Log(database), RowId.parse(id), format)
 
     def status(self) -> dict[str, Any]:
         """Lists of `topics`, `sources`, `rejects` by reason, and `stages` with their lag."""

@@ -56,5 +56,7 @@ def _remarks(report: Report) -> Iterator[str]:
         )
     if report.filtered:
         yield f"Left out {counted(report.filtered, 'row')} outside the box or the period."
+    for topic, sink, rows in report.delivered:
+        yield f"Delivered {counted(rows, 'row')} of {topic} to {sink}."
     if report.interrupted:
         yield "Stopped before the end; run the same command again to go on."

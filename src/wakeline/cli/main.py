@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from wakeline.cli import reading, running
+from wakeline.cli import converting, reading, running, simulating
 from wakeline.errors import CheckError, WakelineError
 
 _INTERRUPTED = 130
@@ -18,7 +18,7 @@ def wakeline() -> None:
     """Real-time findings from sensor feeds, each traceable to its raw bytes."""
 
 
-for _command in (*running.COMMANDS, *reading.COMMANDS):
+for _command in (*running.COMMANDS, *reading.COMMANDS, *converting.COMMANDS, *simulating.COMMANDS):
     wakeline.add_command(_command)
 
 

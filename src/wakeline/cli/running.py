@@ -1,17 +1,21 @@
-"""The commands that take input in, or make some."""
+"""The commands that write to a store, or serve one."""
 
 import shlex
 import signal
-from contextlib import closing
-from datetime import UTC, datetime
-from pathlib import Path
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import wraps
 from typing import Any
 
 import click
 
 import wakeline
 from wakeline.cli import shared
-from wakeline.errors import InputError
+
+_port_option = click.option(
+    "--port", type=click.IntRange(0, 65535), default=8740, metavar="N", show_default=True,
+    help="The server's port on 127.0.0.1; 0 takes a free one.",
+)  # fmt: skip
 
 
 @click.group()
@@ -19,28 +23,45 @@ def run() -> None:
     """Run a pipeline on files or live feeds."""
 
 
+def _run_options(command: Callable[..., int]) -> Callable[..., int]:
+    @click.argument("sources", metavar="SOURCE...", nargs=-1)
+    @click.option(
+        "--to", metavar="[TOPIC=]SINK", multiple=True,
+        help="Deliver the findings, or another topic, to a file or an http:// address.",
+    )  # fmt: skip
+    @click.option("--serve", is_flag=True, help="Also take batches over HTTP, until stopped.")
+    @_port_option
+    @shared.set_option
+    @shared.timezone_option
+    @shared.input_format_option
+    @click.option("--bbox", metavar="W,S,E,N", help="Keep only positions in this box.")
+    @click.option("--from", "start", metavar="TIME", help="Keep only rows from this time on.")
+    @click.option("--until", metavar="TIME", help="Keep only rows before this time.")
+    @click.option("--speed", type=float, metavar="N", help="Play files at N times their own pace.")
+    @click.option("--redo", is_flag=True, help="Load files again, superseding their findings.")
+    @click.option(
+        "--timeout", "timeout_s", type=float, default=60.0, metavar="SECONDS", show_default=True,
+        help="For a silent TCP feed, and for a failing sink once the input has ended.",
+    )  # fmt: skip
+    @click.option(
+        "--live/--not-live", default=None,
+        help="Whether a pipe carries a feed or a file. Default: told from its pace.",
+    )  # fmt: skip
+    @click.option(
+        "--compact/--no-compact", default=True, help="Move history to Parquet as it runs."
+    )
+    @shared.store_option
+    @wraps(command)
+    def with_options(**options: Any) -> int:
+        return command(**options)
+
+    return with_options
+
+
 @run.command("sea")
-@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @click.option("--zones", metavar="FILE", multiple=True, help="Areas to watch, as GeoJSON.")
-@shared.set_option
-@shared.timezone_option
-@shared.input_format_option
-@click.option("--bbox", metavar="W,S,E,N", help="Keep only positions in this box.")
-@click.option("--from", "start", metavar="TIME", help="Keep only rows from this time on.")
-@click.option("--until", metavar="TIME", help="Keep only rows before this time.")
-@click.option("--speed", type=float, metavar="N", help="Play files at N times their own pace.")
-@click.option("--redo", is_flag=True, help="Load files again, superseding their findings.")
-@click.option(
-    "--timeout", "timeout_s", type=float, default=60.0, metavar="SECONDS", show_default=True,
-    help="Reconnect to a TCP feed that is silent for this long.",
-)  # fmt: skip
-@click.option(
-    "--live/--not-live", default=None,
-    help="Whether a pipe carries a feed or a file. Default: told from its pace.",
-)  # fmt: skip
-@click.option("--compact/--no-compact", default=True, help="Move history to Parquet as it runs.")
-@shared.store_option
-def run_sea(sources: tuple[str, ...], store: str | None, **options: Any) -> int:
+@_run_options
+def run_sea(**options: Any) -> int:
     """Find apparent fishing and zone visits in AIS.
 
     \b
@@ -50,12 +71,55 @@ def run_sea(sources: tuple[str, ...], store: str | None, **options: Any) -> int:
     \b
     wakeline run sea feed.nm4.gz --zones reserves.geojson
     """
+    return _run("sea", **options)
+
+
+@run.command("space")
+@click.option("--sensor", metavar="FILE", multiple=True, required=True, help="The radar, as JSON.")
+@click.option(
+    "--whitelist", metavar="FILE", multiple=True, required=True,
+    help="What may be released: element sets, catalogue numbers or Kepler bounds.",
+)  # fmt: skip
+@click.option("--catalog", metavar="FILE", multiple=True, help="All known objects, as TLE or OMM.")
+@click.option("--hide-ids", is_flag=True, help="Deliver made-up ids in place of the radar's own.")
+@_run_options
+def run_space(**options: Any) -> int:
+    """Release only the radar detections of whitelisted objects.
+
+    \b
+    A SOURCE is as for `run sea`, in CSV, JSON or CCSDS TDM. While feeds are followed,
+    changes to the reference files take effect at once.
+
+    \b
+    wakeline run space radar.csv --sensor site.json --whitelist ours.tle --catalog all.tle \\
+        --to public.csv
+    """
+    return _run("space", **options)
+
+
+def _run(
+    pipeline: str,
+    sources: tuple[Any, ...],
+    store: str | None,
+    serve: bool,
+    port: int,
+    **options: Any,
+) -> int:
     from wakeline.api.run import stop_on
     from wakeline.cli.progress import Bar
 
     opened = wakeline.open(store)
-    with closing(Bar()) as bar, stop_on(signal.SIGINT, signal.SIGTERM) as stop:
-        report = opened.run("sea", sources, progress=bar, stop=stop, **options)
+    with ExitStack() as cleanup:
+        bar = cleanup.enter_context(closing(Bar()))
+        stop = cleanup.enter_context(stop_on(signal.SIGINT, signal.SIGTERM))
+        if serve:
+            from wakeline.connectors.posts import Posts
+            from wakeline.server.serving import serving
+
+            posts = Posts(on_ready=lambda: _announce(address, pipeline))
+            address = cleanup.enter_context(serving(opened, port, {pipeline: posts}))
+            sources = (*sources, posts)
+        report = opened.run(pipeline, *sources, progress=bar, stop=stop, **options)
     summary = opened.summary(report)
     if store and (hint := "wakeline trace ") in summary:
         summary = summary.replace(hint, f"{hint}--store {shlex.quote(store)} ")
@@ -63,71 +127,25 @@ def run_sea(sources: tuple[str, ...], store: str | None, **options: Any) -> int:
     return 130 if report.interrupted and not options["speed"] else 0
 
 
+def _announce(address: Any, pipeline: str) -> None:
+    click.echo(f"Post batches to {address.url}/api/ingest/{pipeline}", err=True)
+    click.echo(address.link)
+
+
 @click.command()
-@click.argument("files", metavar="FILE...", nargs=-1, required=True)
-@click.option(
-    "--to", type=click.Choice(shared.FORMATS, case_sensitive=False),
-    help="Default: by the output's name, else csv.",
-)  # fmt: skip
-@shared.output_option
-@shared.set_option
-@shared.timezone_option
-@shared.input_format_option
+@_port_option
 @shared.store_option
-def convert(
-    files: tuple[str, ...], to: str | None, output: Path | None, store: str | None, **options: Any
-) -> None:
-    """Decode files into rows, one per message, before any cleaning. Needs no store.
+def serve(port: int, store: str | None) -> None:
+    """Serve a store's status over HTTP, and print a link with the token."""
+    from wakeline.api.run import stop_on
+    from wakeline.server.serving import serving
 
-    \b
-    wakeline convert feed.nm4 --to parquet -o messages.parquet
-    """
-    from wakeline.api.convert import decode
-    from wakeline.cli.progress import Bar
-    from wakeline.tables.writer import write
-
-    if output and output.resolve() in (Path(file).resolve() for file in files):
-        raise InputError(f"{output} is also an input; write to another file.")
-    to, rows = to or shared.format_for(output, "csv"), decode(files, progress=Bar(), **options)
-    with shared.opened(output, to) as out:
-        write(rows, to, out)
-
-
-@click.group()
-def simulate() -> None:
-    """Make simulated input."""
-
-
-@simulate.command("sea")
-@click.option("--vessels", default=60, show_default=True)
-@click.option("--hours", default=6.0, show_default=True)
-@click.option("--seed", default=1, type=click.IntRange(0, 2**32), show_default=True)
-@click.option("--start", metavar="TIME", default="2025-03-01", show_default=True)
-@click.option("--layout", default="nmea", show_default=True, help="nmea, noaa or dma.")
-@click.option("--shuffle", is_flag=True, help="Write a table's rows out of order.")
-@click.option(
-    "--zones", type=click.Path(dir_okay=False, path_type=Path),
-    help="Also write the simulated reserves to this GeoJSON file.",
-)  # fmt: skip
-@shared.output_option
-@shared.store_option
-def simulate_sea(
-    start: str, zones: Path | None, output: Path | None, store: str | None, **options: Any
-) -> None:
-    """Write AIS of traffic off Norway. The same options give the same bytes.
-
-    \b
-    wakeline simulate sea -o traffic.nm4 --zones reserves.geojson
-    """
-    from wakeline.api.options import time_us
-    from wakeline.sea import simulate
-
-    blocks = simulate.simulate(start=datetime.fromtimestamp(time_us(start) / 1e6, UTC), **options)
-    if zones:
-        with shared.opened(zones) as out:
-            out.write(simulate.zones_geojson().encode())
-    with shared.opened(output) as out:
-        out.writelines(blocks)
+    with (
+        stop_on(signal.SIGINT, signal.SIGTERM) as stop,
+        serving(wakeline.open(store), port, {}) as address,
+    ):
+        click.echo(address.link)
+        stop.wait()
 
 
 @click.command()
@@ -141,4 +159,4 @@ def compact(keep: str | None, store: str | None) -> None:
     wakeline.open(store).compact(keep)
 
 
-COMMANDS = (run, convert, simulate, compact)
+COMMANDS = (run, serve, compact)

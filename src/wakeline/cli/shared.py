@@ -32,7 +32,9 @@ timezone_option = click.option(
     "--timezone", metavar="ZONE", help="Of times that name none, like Europe/Oslo. Default: UTC."
 )
 input_format_option = click.option(
-    "--input-format", metavar="FORMAT", help="nmea, csv or jsonl. Default: told from the content."
+    "--input-format",
+    metavar="FORMAT",
+    help="nmea, tdm, csv or jsonl. Default: told from the content.",
 )
 output_option = click.option(
     "-o", "--output", type=click.Path(dir_okay=False, path_type=Path),

@@ -2,8 +2,10 @@
 
 import threading
 import time
-from dataclasses import dataclass
+from concurrent.futures import Future
+from dataclasses import dataclass, field
 from enum import Enum
+from typing import Any
 
 _CAPACITY_BYTES = 16 << 20
 
@@ -17,8 +19,17 @@ class Ending(Enum):
 @dataclass(frozen=True)
 class Piece:
     source: str
-    content: bytes | Ending
+    content: "bytes | Ending | Post"
     arrival_us: int
+
+
+@dataclass(frozen=True)
+class Post:
+    """A batch whose sender waits for an answer."""
+
+    body: bytes
+    digest: bytes
+    answer: Future[dict[str, Any]] = field(default_factory=Future)
 
 
 class Inbox:
@@ -36,6 +47,12 @@ class Inbox:
             self._size += len(content) if isinstance(content, bytes) else 1
             self._changed.notify_all()
             self._changed.wait_for(lambda: self._size < _CAPACITY_BYTES or self.closed.is_set())
+
+    def post(self, post: Post) -> None:
+        """Never waits; whoever posts keeps its own limit."""
+        with self._changed:
+            self._pieces.append(Piece("", post, time.time_ns() // 1000))
+            self._changed.notify_all()
 
     def take(self, timeout_s: float) -> list[Piece]:
         """Everything that is waiting, as soon as there is anything."""

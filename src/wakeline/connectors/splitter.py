@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from wakeline.core.lines import Lines
 
 MAX_LINE_BYTES = 1 << 20
@@ -10,7 +12,9 @@ _BATCH_LINES = 1 << 16  # at most, so that a batch stays in the processor's cach
 
 
 class LineSplitter:
-    def __init__(self) -> None:
+    def __init__(self, cuts_lists: bool = True) -> None:
+        """With `cuts_lists`, each item of a JSON list is a line, however the list is laid out."""
+        self.cuts_lists, self._in_list = cuts_lists, False
         self.next_line = 1
         self.rest = b""
         """The start of a line whose end has not come."""
@@ -19,6 +23,14 @@ class LineSplitter:
     def split(self, block: bytes) -> Lines:
         data = self.rest + block if self.rest else block
         if self._ending is None:
+            from wakeline.connectors import json_items  # so that queries need not import numba
+
+            if self._in_list or (self.cuts_lists and json_items.needs_cutting(data)):
+                offsets, self._in_list = json_items.item_offsets(data), True
+                if len(data) - offsets[-1] > MAX_LINE_BYTES:
+                    offsets = np.append(offsets, np.int32(len(data)))
+                self.rest = data[offsets[-1] :]
+                return self._number(Lines.between(data, offsets, self.next_line))
             if b"\n" in data:
                 self._ending = b"\n"
             elif b"\r" in data.rstrip(b"\r"):  # as Excel for Mac and some serial bridges write
@@ -28,12 +40,13 @@ class LineSplitter:
         if len(data) - end > MAX_LINE_BYTES:
             end = len(data)
         self.rest = data[end:]
-        return self._number(memoryview(data)[:end], ending)
+        return self._number(Lines.split(memoryview(data)[:end], self.next_line, ord(ending)))
 
     def flush(self) -> Lines:
         """The last line, if it had no ending."""
         rest, self.rest = self.rest, b""
-        return self._number(rest, self._ending or b"\n")
+        offsets = np.array([0, len(rest)] if rest else [0], np.int32)
+        return self._number(Lines.between(rest, offsets, self.next_line))
 
     def split_all(self, blocks: Iterable[bytes]) -> Iterator[Lines]:
         for block in blocks:
@@ -44,7 +57,6 @@ class LineSplitter:
         if self.rest:
             yield self.flush()
 
-    def _number(self, data: bytes | memoryview, ending: bytes) -> Lines:
-        lines = Lines.split(data, self.next_line, ord(ending))
+    def _number(self, lines: Lines) -> Lines:
         self.next_line += len(lines)
         return lines

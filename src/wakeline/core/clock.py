@@ -15,11 +15,12 @@ _MARKER_COLUMNS = markers_topic("").columns
 @dataclass
 class Clock:
     """Moves to a time once three rows in a row have reached it, so that one wrong timestamp, even
-    if two stations pass it on, never moves it. It ticks on entering each new minute."""
+    if two stations pass it on, never moves it. It ticks on entering each new `tick_us`."""
 
     next_turn: int = 0
     time_us: int = NO_TIME
     last_times_us: tuple[int, int] = (NO_TIME, NO_TIME)
+    tick_us: int = TICK_US
 
     @property
     def rows_time_us(self) -> int:
@@ -32,7 +33,7 @@ class Clock:
         seen = np.concatenate([self.last_times_us, times_us[timed]])
         reached = np.minimum(np.minimum(seen[:-2], seen[1:-1]), seen[2:])
         clock = np.maximum.accumulate(np.concatenate([[self.time_us], reached]))
-        ticking = np.flatnonzero(np.diff(clock // TICK_US))
+        ticking = np.flatnonzero(np.diff(clock // self.tick_us))
         self.time_us, self.last_times_us = int(clock[-1]), (int(seen[-2]), int(seen[-1]))
 
         tick_turns = self.next_turn + timed[ticking] + np.arange(len(ticking))
@@ -40,13 +41,15 @@ class Clock:
         is_row[tick_turns - self.next_turn] = False
         turns = self.next_turn + np.flatnonzero(is_row)
         self.next_turn += len(is_row)
-        return turns, _markers(Marker.TICK, clock[ticking + 1] // TICK_US * TICK_US, tick_turns)
+        return turns, _markers(
+            Marker.TICK, clock[ticking + 1] // self.tick_us * self.tick_us, tick_turns
+        )
 
     def run_on(self, time_us: int) -> pa.RecordBatch | None:
         """Move to a time that no row has reached, as on a quiet feed. Returns the tick, if due."""
-        if time_us // TICK_US <= self.time_us // TICK_US:
+        if time_us // self.tick_us <= self.time_us // self.tick_us:
             return None
-        self.time_us = time_us // TICK_US * TICK_US
+        self.time_us = time_us // self.tick_us * self.tick_us
         return self.mark(Marker.TICK)
 
     def mark(self, kind: Marker, value: str | None = None) -> pa.RecordBatch:

@@ -1,7 +1,7 @@
 """The interface between the intake and a format."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -12,6 +12,10 @@ from wakeline.core.lines import Lines
 from wakeline.core.settings import Settings
 
 PARENT_LINES = pa.field("parents", pa.list_(pa.int64()))
+
+
+Reference = Mapping[str, Sequence[tuple[str, bytes]]]
+"""The names and contents of the reference files of each role, such as `zones`."""
 
 
 class Reject(NamedTuple):
@@ -66,6 +70,7 @@ class Sample:
     """The user's choice, which overrides recognition."""
     timezone: str | None = None
     """The valid IANA zone of times that name none. Without it they are taken as UTC."""
+    reference: Reference = field(default_factory=dict)
 
 
 def one_line_each(line_numbers: Array) -> pa.Array:

@@ -34,6 +34,10 @@ class Lines:
             room = count
         offsets = offsets[: count + 1 + (len(data) > 0 and data[-1] != ending)]
         offsets[-1] = len(data)
+        return cls.between(data, offsets, first)
+
+    @classmethod
+    def between(cls, data: bytes | memoryview, offsets: Array, first: int) -> "Lines":
         buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
         return cls(pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers), first)
 

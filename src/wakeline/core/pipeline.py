@@ -6,7 +6,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from wakeline.core.decoder import Decoder, Sample
+from wakeline.core.clock import TICK_US
+from wakeline.core.decoder import Decoder, Reference, Sample
+from wakeline.core.outlet import Outlet
 from wakeline.core.settings import Setting, Settings
 from wakeline.core.stage import Rule, Stage
 from wakeline.core.topic import REJECTS, Topic, markers_topic, raw_topic
@@ -17,8 +19,7 @@ class Context:
     """What stages are built from."""
 
     settings: Settings
-    reference: Mapping[str, Sequence[tuple[str, bytes]]]
-    """The names and contents of the reference files of each role, such as `zones`."""
+    reference: Reference
     say: Callable[[str], None]
     """Tells the user of slow work, and of what was assumed."""
 
@@ -33,19 +34,29 @@ class Pipeline:
     build: Callable[[Context], Sequence[Stage]]
     recognise: Callable[[Sample], Decoder]
     """Raises InputError where the source is in no known format."""
-    example: bytes
-    """A few lines of input that reach every stage."""
+    input_formats: Sequence[str]
+    example: Callable[[], tuple[Reference, Sequence[bytes]]]
+    """Reference files and small sources that reach the kernels, to load them before a feed does."""
     summarise: Callable[[Callable[[str], pa.Table]], list[str | pa.Table]]
     """Lines and tables that tell an analyst what a run found, given SQL over what it wrote."""
+    output: str
+    """The topic that a sink gets unless it names another."""
     settings: Sequence[Setting] = ()
     roles: Sequence[str] = ()
     """The kinds of reference file that it takes."""
+    required: Sequence[str] = ()
+    permissions: Sequence[str] = ()
+    """The roles that let rows out, and so count as empty while their files are unreadable."""
+    tick_us: int = TICK_US
     views: Mapping[str, str] = field(default_factory=dict)
     """SQL over its topics, by name."""
     explain: Mapping[str, Callable[[Mapping[str, Any], Settings], list[Rule]]] = field(
         default_factory=dict
     )
     """By topic, the rules behind one row."""
+    outlets: Mapping[str, Outlet] = field(default_factory=dict)
+    origins: Callable[[Context], Sequence[str]] = lambda _: ()
+    """The values that an outlet's `origin` can have."""
 
     @property
     def raw(self) -> Topic:

@@ -32,6 +32,8 @@ class Report:
     """Rows outside the box or the period, of which only the raw lines are kept."""
     interrupted: bool = False
     """Whether files were left partly loaded."""
+    delivered: list[tuple[str, str, int]] = field(default_factory=list)
+    """Each sink's topic, name and count of rows."""
 
     def note(self, *sentences: str) -> None:
         self.notes += [sentence for sentence in sentences if sentence not in self.notes]
@@ -50,6 +52,6 @@ class Job:
     report: Report
 
     def recognise(self, name: str, read: Callable[[], Iterator[Lines]]) -> Decoder:
-        options = self.setup.intake
-        sample = Sample(name, read, self.setup.settings, options.input_format, options.timezone)
+        chosen = self.setup.intake.input_format, self.setup.intake.timezone
+        sample = Sample(name, read, self.setup.settings, *chosen, self.context.reference)
         return self.pipeline.recognise(sample)

@@ -4,22 +4,27 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from wakeline.connectors.feeds import POLL_S, Feed
-from wakeline.connectors.inbox import Ending, Inbox, Piece
+from wakeline.connectors.inbox import Ending, Inbox, Piece, Post
 from wakeline.core.clock import Clock
 from wakeline.core.columns import HOUR_US, NO_TIME, SECOND_US, columns_of, record_batch, to_numpy
 from wakeline.core.decoder import Sample
 from wakeline.core.flow import Flow
 from wakeline.core.lines import Lines
+from wakeline.core.pipeline import Context
+from wakeline.core.settings import resolve
+from wakeline.core.stage import Stage
 from wakeline.core.topic import Marker
 from wakeline.runtime.choice import choose_timeline
 from wakeline.runtime.intake import nothing_read
 from wakeline.runtime.job import Job
 from wakeline.runtime.live_source import LiveSource, Taken
+from wakeline.runtime.posted import Posted
+from wakeline.runtime.reference import Finders, ReferenceWatch
 from wakeline.runtime.timeline import Timeline
 from wakeline.store.loads import Load, Source
 
@@ -27,19 +32,26 @@ _COMMIT_INTERVAL_S = 0.02  # shorter would spend most of a core on the fixed cos
 _QUIET_S = 1.0
 
 
-def run_feeds(job: Job, feeds: Sequence[Feed]) -> None:
+def run_feeds(job: Job, feeds: Sequence[Feed], finders: Finders) -> None:
     """Until the job is stopped, or every feed has ended for good."""
     with ExitStack() as cleanup:
         run, inbox = _LiveRun(job, cleanup), Inbox()
-        pool = cleanup.enter_context(ThreadPoolExecutor(len(feeds), "feed"))
+        pool = cleanup.enter_context(ThreadPoolExecutor(len(feeds) + 1, "feed"))
         cleanup.callback(inbox.close)
         readers = [pool.submit(feed.read, inbox) for feed in feeds]
+        watch = ReferenceWatch(job, finders)
+        watcher = pool.submit(watch.watch, inbox.closed)
         job.progress.phase("Live", None, " lines")
         while not job.stop.is_set() and not all(reader.done() for reader in readers):
             pieces = inbox.take(POLL_S)
             started = time.monotonic()
+            if watcher.done():
+                watcher.result()
+            while not watch.changes.empty():
+                run.change(*watch.changes.get())
             run.step(pieces)
-            time.sleep(max(0, started + _COMMIT_INTERVAL_S - time.monotonic()))
+            if not any(isinstance(piece.content, Post) for piece in pieces):  # whose senders wait
+                time.sleep(max(0, started + _COMMIT_INTERVAL_S - time.monotonic()))
         inbox.close()
         pool.shutdown()
         run.step(inbox.take(0))
@@ -53,15 +65,28 @@ class _LiveRun:
         self._job, self._cleanup = job, cleanup
         self._stages = job.pipeline.build(job.context)
         self._sources: dict[str, LiveSource] = {}
+        self._posted = Posted()
         self._timeline: Timeline | None = None
         self._last_row = (time.monotonic(), NO_TIME)
         _warm_up(job)
 
+    def change(self, job: Job, stages: Sequence[Stage]) -> None:
+        self._job, self._stages = job, stages
+        if self._timeline:
+            self._timeline.change(job, stages)
+            with self._timeline.commit(self._load):
+                pass
+
     def step(self, pieces: Sequence[Piece]) -> None:
         by_source: dict[str, list[Piece]] = {}
+        posts = []
         for piece in pieces:
-            by_source.setdefault(piece.source, []).append(piece)
-        taken = []
+            if isinstance(piece.content, Post):
+                posts.append(piece.content)
+            else:
+                by_source.setdefault(piece.source, []).append(piece)
+        taken = list(self._posted.receive(self._job, posts))
+        self._job.progress.advance(sum(len(rows) for _, part in taken for rows in part.rows))
         for name, its_pieces in by_source.items():
             live = self._sources[name] = self._sources.get(name) or LiveSource(self._job, name)
             read = live.source.read
@@ -79,6 +104,8 @@ class _LiveRun:
         now_us = time.time_ns() // 1000
         endings = (Ending.BROKEN_LINK, Ending.SOURCE)
         self.step([Piece(name, ending, now_us) for name in self._sources for ending in endings])
+        if ended := self._posted.end_all():
+            self._commit(ended, now_us)
         if self._timeline:
             with self._timeline.stop(self._load, ended=True):
                 pass
@@ -109,6 +136,8 @@ class _LiveRun:
         with timeline.commit(self._load):
             for live, _ in taken:
                 live.source.save(job.database)
+            self._posted.record(job, timeline.number, timeline.clock.next_turn)
+        self._posted.answer()
         for live, _ in taken:
             if live.ended:
                 del timeline.writer.shards[raw_name, live.source.id or 0]
@@ -138,11 +167,15 @@ class _LiveRun:
 
 def _warm_up(job: Job) -> None:
     """Load the compiled kernels on throw-away stages, so that the first rows need not wait."""
-    pipeline, lines = job.pipeline, Lines.split(job.pipeline.example)
-    flow, clock = Flow(pipeline.build(replace(job.context, say=lambda _: None))), Clock()
-    sample = Sample("example", lambda: iter([lines]), job.context.settings)
-    rows = pipeline.recognise(sample).decode(lines).rows
-    turns, _ = clock.order(to_numpy(rows["time"]))
-    rows = record_batch(pipeline.rows.columns, columns_of(rows) | {"turn": turns})
-    end = flow.stamp(pipeline.markers, clock.mark(Marker.END))
-    flow.step({pipeline.rows.name: flow.stamp(pipeline.rows, rows), pipeline.markers.name: end})
+    pipeline, settings = job.pipeline, resolve(job.pipeline.settings, {})
+    reference, sources = pipeline.example()
+    for lines in map(Lines.split, sources):
+        flow = Flow(pipeline.build(Context(settings, reference, lambda _: None)))
+        sample = Sample("example", partial(iter, [lines]), settings, reference=reference)
+        rows, clock = pipeline.recognise(sample).decode(lines).rows, Clock(tick_us=pipeline.tick_us)
+        turns, _ = clock.order(to_numpy(rows["time"]))
+        rows = record_batch(pipeline.rows.columns, columns_of(rows) | {"turn": turns})
+        flow.step({pipeline.rows.name: flow.stamp(pipeline.rows, rows)})
+        later = clock.run_on(clock.time_us + HOUR_US)
+        for markers in filter(None, (later, clock.mark(Marker.END))):
+            flow.step({pipeline.markers.name: flow.stamp(pipeline.markers, markers)})

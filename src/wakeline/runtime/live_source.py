@@ -9,7 +9,7 @@ import pyarrow as pa
 from wakeline.connectors.inbox import Ending, Piece
 from wakeline.connectors.splitter import LineSplitter
 from wakeline.core.columns import NO_TIME, TIME, Array, columns_of, to_arrow, to_numpy
-from wakeline.core.decoder import Reject
+from wakeline.core.decoder import Decoder, Reject
 from wakeline.core.lines import Lines
 from wakeline.errors import InputError
 from wakeline.runtime.intake import Intake, raw_rows, reject_rows
@@ -30,15 +30,15 @@ class Taken:
 class LiveSource:
     """Lines wait, as pending, until there are enough of them to tell the format."""
 
-    def __init__(self, job: Job, name: str) -> None:
+    def __init__(self, job: Job, name: str, decoder: Decoder | None = None) -> None:
         self.source = Source(name)
         self.raw = ShardWriter(job.pipeline.raw.name, job.scratch)
         self.ended = False
         self.refusal: InputError | None = None
         """Why its format is not known yet."""
         self._job = job
-        self._splitter = LineSplitter()
-        self._intake: Intake | None = None
+        self._splitter = LineSplitter(cuts_lists=False)
+        self._intake = decoder and Intake(self.source, decoder, job.setup.intake)
         self._waiting: list[tuple[Lines, Array]] = []
 
     def receive(self, pieces: Sequence[Piece]) -> Taken:
@@ -68,7 +68,9 @@ class LiveSource:
             self._reject(last, "line cut off by a lost connection", taken)
         self._give_up_waiting(taken)
         if self._intake:
-            taken.rejects.append(self._intake.finish()[1])
+            rows, rejects = self._intake.finish()
+            taken.rows.append(self._intake.keep_wanted(_timed(rows, last, np.array([arrival_us]))))
+            taken.rejects.append(rejects)
         self.ended = ending is Ending.SOURCE
         if self.ended and self._intake:
             self._job.report.filtered += self._intake.filtered
@@ -123,6 +125,7 @@ def _timed(rows: pa.RecordBatch, lines: Lines, arrivals_us: Array) -> pa.RecordB
     untimed = times_us == NO_TIME
     if untimed.any():
         last_sequences = to_numpy(parents.values)[to_numpy(parents.offsets)[1:] - 1]
-        times_us = np.where(untimed, arrivals_us[last_sequences + 1 - lines.first], times_us)
+        arrived_us = arrivals_us.take(last_sequences + 1 - lines.first, mode="clip")
+        times_us = np.where(untimed, arrived_us, times_us)
     columns = {"time": to_arrow(times_us, TIME), "time_from_arrival": to_arrow(untimed, pa.bool_())}
     return pa.record_batch(columns_of(rows) | columns)

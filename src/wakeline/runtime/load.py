@@ -12,6 +12,7 @@ from wakeline.connectors.files import InputFile
 from wakeline.core.columns import NO_TIME, SECOND_US, columns_of, to_numpy
 from wakeline.errors import InputError
 from wakeline.runtime.choice import choose_timeline, claim, new_timeline
+from wakeline.runtime.delivery import Delivery
 from wakeline.runtime.job import Job
 from wakeline.runtime.plan import Plan, plan_load
 from wakeline.runtime.reading import Reading
@@ -23,19 +24,25 @@ _PLAY_STEP_S = 0.02
 _LONGEST_WAIT_S = 10.0
 
 
-def load_files(job: Job, files: Sequence[InputFile], redo: bool, speed: float | None) -> None:
+def load_files(
+    job: Job,
+    files: Sequence[InputFile],
+    redo: bool,
+    speed: float | None,
+    deliveries: Sequence[Delivery],
+) -> None:
     plan = plan_load(job, files, redo)
     while plan.resumes and not job.stop.is_set():
         job.report.note("An earlier load of these files was cut short, and has been resumed.")
-        _load(job, plan, speed)
+        _load(job, plan, speed, deliveries)
         plan = Plan() if job.stop.is_set() else plan_load(job, files, redo)
     resumed = {source.name for source in job.report.sources}
     job.report.already_loaded += [name for name in plan.already_loaded if name not in resumed]
     if plan.parts:
-        _load(job, plan, speed)
+        _load(job, plan, speed, deliveries)
 
 
-def _load(job: Job, plan: Plan, speed: float | None) -> None:
+def _load(job: Job, plan: Plan, speed: float | None, deliveries: Sequence[Delivery]) -> None:
     with ExitStack() as cleanup:
         # Taken before the slow work, so that a second process is refused at once.
         touched = [*plan.supersedes, *filter(None, [plan.resumes])]
@@ -62,6 +69,8 @@ def _load(job: Job, plan: Plan, speed: float | None) -> None:
         load = plan.resumes or _record(job, timeline, first_turn, reading, plan)
         job.report.loads.append(load)
         job.report.sources += [file.source for file in reading.files]
+        for delivery in deliveries:  # not sooner, or they would pass on what `--redo` replaces
+            delivery.start()
         _process(job, timeline, load, reading, speed)
 
 

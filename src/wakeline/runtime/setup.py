@@ -73,7 +73,8 @@ class Setup:
         return resolve(pipeline.settings, {}) | self.settings
 
     def build(self, pipeline: Pipeline, store: Path, say: Callable[[str], None]) -> Sequence[Stage]:
-        reference = {
+        reference: dict[str, list[tuple[str, bytes]]] = {role: [] for role in pipeline.permissions}
+        reference |= {
             role: [(name, read_file(store, sha256)) for name, sha256 in files]
             for role, files in self.reference.items()
         }

@@ -53,7 +53,7 @@ class Timeline:
         job, log = self._job, Log(self._job.database)
         self.writer = TimelineWriter(job.database, job.pipeline, self.number, job.scratch)
         position = position_of(job.database, self.number)
-        self.clock = replace(position.clock)
+        self.clock = replace(position.clock, tick_us=job.pipeline.tick_us)
         self._flow = Flow(stages, self.number, position.setup, position.lengths)
         first_turn = self.clock.next_turn
 
@@ -69,15 +69,20 @@ class Timeline:
             unchanged &= taken_at.clock.next_turn == first_turn and rewind_to is None
         self._snapshot_due = not unchanged
         if not resuming or earlier.stages != job.setup.stages:
-            for files in job.context.reference.values():
-                for _, content in files:
-                    keep_file(job.database.folder, job.scratch, content)
-            self._flow.setup = self._flow.lengths.get(job.pipeline.markers.name, 0)
-            self._step_markers(self.clock.mark(Marker.SETUP, job.setup.to_json()))
+            self._mark_setup()
         if job.compact:
             self._compactor = Compactor(self.writer)
             self._cleanup.callback(self._compactor.close)
         return first_turn
+
+    def change(self, job: Job, stages: Sequence[Stage]) -> None:
+        """Go on with other reference data. The next commit has a snapshot, so that recovery
+        never replays across the change."""
+        for stage, earlier in zip(stages, self._flow.stages, strict=True):
+            stage.restore(earlier.snapshot())
+        self._job, self._snapshot_due = job, True
+        self._flow = Flow(stages, self.number, self._flow.setup, self._flow.lengths)
+        self._mark_setup()
 
     def take(self, columns: Mapping[str, pa.Array | Array]) -> None:
         """Give decoded rows their turns, and run the stages on them."""
@@ -147,6 +152,14 @@ class Timeline:
         recovery.restore(earlier_stages, end_turn)
         for stage, earlier_stage in zip(self._flow.stages, earlier_stages, strict=True):
             stage.restore(earlier_stage.snapshot())
+
+    def _mark_setup(self) -> None:
+        job = self._job
+        for files in job.context.reference.values():
+            for _, content in files:
+                keep_file(job.database.folder, job.scratch, content)
+        self._flow.setup = self._flow.lengths.get(job.pipeline.markers.name, 0)
+        self._step_markers(self.clock.mark(Marker.SETUP, job.setup.to_json()))
 
     def _step_markers(self, markers: pa.RecordBatch) -> None:
         topic = self._job.pipeline.markers

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from wakeline.core.decoder import Decoder, Sample
 from wakeline.core.pipeline import Context, Pipeline
 from wakeline.core.stage import Stage
-from wakeline.errors import InputError
 from wakeline.geo.shore import load_shore
 from wakeline.geo.zones import Zones
 from wakeline.sea import events, fishing, tracks
@@ -19,7 +18,7 @@ from wakeline.sea.topics import MESSAGES
 from wakeline.tables import reader
 from wakeline.tables.header import SEPARATORS, csv_header
 
-_INPUT_FORMATS = ("nmea", "csv", "jsonl")
+_SENTENCE = b"\\c:1700000000*5F\\!AIVDM,1,1,,A,13m8;6gP1T0F=R0ROP01hgv00000,0*02\n"
 
 _LATEST = "(coalesce(time, '-infinity'), shard, sequence)"
 _PARTICULARS = ("name", "call_sign", "imo", "ship_type", "length_m", "destination")
@@ -50,11 +49,6 @@ def _build(context: Context) -> Sequence[Stage]:
 
 
 def _recognise(sample: Sample) -> Decoder:
-    if sample.input_format not in (None, *_INPUT_FORMATS):
-        raise InputError(
-            f"There is no input format called {sample.input_format!r}; "
-            f"choose from {', '.join(_INPUT_FORMATS)}."
-        )
     if sample.input_format == "nmea":
         return NmeaDecoder(sample)
     if not sample.input_format and is_nmea(sample):
@@ -71,7 +65,9 @@ PIPELINE = Pipeline(
     stage_types=(tracks.TrackStage, ActivityStage, events.EventStage),
     build=_build,
     recognise=_recognise,
-    example=b"\\c:1700000000*5F\\!AIVDM,1,1,,A,13m8;6gP1T0F=R0ROP01hgv00000,0*02\n",
+    input_formats=("nmea", "csv", "jsonl"),
+    example=lambda: ({}, [_SENTENCE]),
+    output=events.EVENTS.name,
     summarise=summarise,
     settings=(*tracks.SETTINGS, *fishing.SETTINGS, *events.SETTINGS, *reader.SETTINGS),
     roles=("zones",),

@@ -114,6 +114,8 @@ def expire(database: Database, timeline: int) -> None:
     ]
     with database.transaction():
         database.rows("DELETE FROM snapshots WHERE timeline = ? AND turn < ?", timeline, turn)
+        if expired:
+            database.rows("DELETE FROM receipts WHERE timeline = ? AND turn < ?", timeline, turn)
         for chunk in expired:
             database.rows(
                 "DELETE FROM chunks WHERE (topic, shard, first) = (?, ?, ?)", *_place(chunk)

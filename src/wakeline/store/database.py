@@ -48,6 +48,11 @@ CREATE TABLE sources (
     ignored INTEGER NOT NULL, rejected INTEGER NOT NULL,
     head TEXT, sha256 TEXT, size INTEGER
 );
+CREATE TABLE receipts (
+    pipeline TEXT, digest BLOB, timeline INTEGER NOT NULL, turn INTEGER NOT NULL,
+    answer TEXT NOT NULL, PRIMARY KEY (pipeline, digest)
+) WITHOUT ROWID;
+CREATE TABLE sinks (id TEXT PRIMARY KEY, name TEXT NOT NULL, state TEXT NOT NULL);
 CREATE INDEX sources_by_head ON sources (head);
 """
 

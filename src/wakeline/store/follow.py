@@ -23,7 +23,7 @@ def follow(
             for shard, end in log.ends(name).items():
                 if reached.get(shard, 0) < end:
                     for rows in log.scan(log.topic(name), shard, reached.get(shard, 0), end):
-                        yield _with_ids(rows, f"{name}/{shard}/")
+                        yield with_ids(rows, name)
                     reached[shard], deadline = end, time.monotonic() + patience_s
         elif time.monotonic() >= deadline:
             return
@@ -31,6 +31,7 @@ def follow(
             time.sleep(_POLL_S)
 
 
-def _with_ids(rows: pa.RecordBatch, prefix: str) -> pa.RecordBatch:
-    ids = pc.binary_join_element_wise(prefix, rows["sequence"].cast(pa.string()), "")
+def with_ids(rows: pa.RecordBatch, topic: str) -> pa.RecordBatch:
+    place = (rows[name].cast(pa.string()) for name in ("shard", "sequence"))
+    ids = pc.binary_join_element_wise(topic, *place, "/")
     return rows.add_column(0, "id", ids)

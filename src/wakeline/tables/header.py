@@ -23,6 +23,13 @@ _JSON_START = re.compile(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"')
 _BRACKETS = re.compile(r"[(\[].*[)\]]")
 
 
+class MissingColumns(InputError):
+    def __init__(self, sentence: str, share: float = 1.0) -> None:
+        super().__init__(sentence)
+        self.share = share
+        """Of the required ones. The format that misses the fewest was likely the one meant."""
+
+
 def fold(name: str) -> str:
     """A name without its letter case, spacing and punctuation."""
     return "".join(filter(str.isalnum, name.casefold()))
@@ -127,17 +134,16 @@ def find_header(sample: Sample, columns: Sequence[Column]) -> Header:
         raise InputError(f"{sample.name} holds no table; give CSV with a header, or JSON lines.")
     if nearest.separator and sample.input_format != "csv" and _JSON_START.match(start):
         raise InputError(
-            f"{sample.name} is JSON, but not one object per line; "
-            "unpack a list with `jq -c '.[]' FILE`."
+            f"{sample.name} is JSON, but not a list of objects or one object per line; "
+            "unpack it, as with `jq -c '.data[]' FILE`."
         )
     found = ", ".join(repr(name[:40]) for name in nearest.names[:30])
     cure = "name the columns in a header line"
     if not nearest.separator:
         cure = "give one flat JSON object per line, with such keys"
-    raise InputError(
-        f"{sample.name} has no column for {', '.join(nearest.lacks(columns))} "
-        f"(found {found}); {cure}."
-    )
+    missing = nearest.lacks(columns)
+    sentence = f"{sample.name} has no column for {', '.join(missing)} (found {found}); {cure}."
+    raise MissingColumns(sentence, len(missing) / sum(column.required for column in columns))
 
 
 def _misfit(header: Header, columns: Sequence[Column]) -> tuple[int, int]:

@@ -3,7 +3,6 @@
 import io
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -93,13 +92,21 @@ def _width(cell: str) -> int:
 
 
 def _write_csv(schema: pa.Schema, batches: Batches, out: BinaryIO) -> None:
-    cells_of = partial(_csv_cells, for_terminal=out.isatty())
-    out.write(",".join(cells_of(pa.array(schema.names, pa.string())).to_pylist()).encode() + b"\n")
+    out.write(csv_header(schema, out.isatty()))
     for batch in batches:
-        *cells, last = map(cells_of, batch.columns)
-        last = concat(last.fill_null("" if cells else '""'), "\n")  # readers skip an empty line
-        lines = pc.binary_join_element_wise(*cells, last, ",", null_handling="replace")
-        out.write(render.content(lines))
+        out.write(csv_lines(batch, out.isatty()))
+
+
+def csv_header(schema: pa.Schema, for_terminal: bool = False) -> bytes:
+    names = _csv_cells(pa.array(schema.names, pa.string()), for_terminal)
+    return ",".join(names.to_pylist()).encode() + b"\n"
+
+
+def csv_lines(batch: pa.RecordBatch, for_terminal: bool = False) -> bytes:
+    *cells, last = (_csv_cells(column, for_terminal) for column in batch.columns)
+    last = concat(last.fill_null("" if cells else '""'), "\n")  # readers skip an empty line
+    lines = pc.binary_join_element_wise(*cells, last, ",", null_handling="replace")
+    return bytes(render.content(lines))
 
 
 def _csv_cells(column: pa.Array, for_terminal: bool) -> pa.Array:

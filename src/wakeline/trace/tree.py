@@ -7,7 +7,7 @@ from typing import Any
 from wakeline.tables.writer import printable
 from wakeline.trace.nodes import Node
 
-_WIDTH = 100
+_WIDTH, _ITEMS = 100, 5
 
 
 def tree_lines(trace: dict[str, Any]) -> Iterator[str]:
@@ -69,5 +69,8 @@ def _describe(node: Node, known: dict[str, Any], width: int) -> Iterator[str]:
 
 def _short(value: Any, name: str = "") -> str:
     if isinstance(value, float):
-        return f"{round(value, 5 if name in ('lat', 'lon') else 2):.10g}"
+        digits = 5 if name in ("lat", "lon") else 2
+        return f"{round(value, digits):.10g}" if abs(value) >= 1 else f"{value:.{digits + 1}g}"
+    if isinstance(value, list) and len(value) > _ITEMS:
+        return f"({len(value):,} values)"
     return "unknown" if value is None else str(value)

@@ -10,11 +10,13 @@ import pyarrow as pa
 
 from wakeline.core.columns import Array, to_numpy
 from wakeline.core.pipeline import Pipeline
-from wakeline.core.topic import RowId, Topic
+from wakeline.core.topic import Parents, RowId, Topic
 from wakeline.errors import InputError
 from wakeline.store.loads import superseded_turns
 from wakeline.store.log import Log
 from wakeline.trace.nodes import Describer, Node
+
+_SHORT_LIST = 10  # as the lines of one message, which are always shown
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class _Span:
     child: Node
     first: int
     last: int
+    listed: bool
+    """One of many in a list, and so not all shown."""
 
 
 def walk(log: Log, pipeline: Pipeline, root: RowId, limit: int) -> dict[str, Any]:
@@ -64,7 +68,8 @@ class _Walk:
             node["superseded"] = len(self._hidden) < len(replaced)
         for topic in reversed(topics.values()):
             for (shard, by), spans in self._wanted[topic.name].items():
-                self._follow(topic, shard, by, spans)
+                if spans:
+                    self._follow(topic, shard, by, spans)
         return {
             "nodes": list(self._nodes.values()),
             "edges": [list(edge) for edge in self._edges],
@@ -76,8 +81,10 @@ class _Walk:
         for node, row in self._describer.describe(topic, rows):
             self._nodes[node["id"]] = node
             nodes.append(node)
-            for name, shard, by, first, last in _parents(topic, row):
-                self._wanted[name].setdefault((shard, by), []).append(_Span(node, first, last))
+            by = row[topic.by] if topic.by else None
+            for parents in topic.parents:
+                spans = self._wanted[parents.topic].setdefault((row[parents.shard], by), [])
+                spans += _spans(node, parents, row)
         return nodes
 
     def _follow(self, topic: Topic, shard: int, by: str | None, spans: list[_Span]) -> None:
@@ -90,7 +97,7 @@ class _Walk:
         sequences = to_numpy(rows["sequence"])
         starts, ends = np.searchsorted(sequences, np.array([firsts, lasts + 1]))
 
-        shown = self._choose(len(rows), starts, ends)
+        shown = self._choose(len(rows), starts, ends, np.array([s.listed for s in spans]))
         ids = dict(zip(shown.tolist(), self._add(topic, rows.take(shown)), strict=True))
         linked = 0
         for index in np.argsort(firsts, kind="stable"):
@@ -99,19 +106,20 @@ class _Walk:
             if span.first < span.last:
                 extent = {"first": f"{name}{span.first}", "last": f"{name}{span.last}"}
                 span.child.setdefault("spans", []).append(extent | {"rows": end - start})
-            if start == end or sequences[start] != span.first:
+            if (start == end or sequences[start] != span.first) and not span.listed:
                 gone = f"{name}{span.first}"
                 self._nodes[gone] = {"id": gone, "kind": "expired"}
                 self._edges[span.child["id"], gone] = None
             low, high = np.searchsorted(shown, [max(start, linked), end])
             for place in [*shown[low:high].tolist(), end - 1] if start < end else ():
-                self._edges[span.child["id"], ids[place]["id"]] = None
+                if place in ids:
+                    self._edges[span.child["id"], ids[place]["id"]] = None
             linked = max(linked, end)
 
-    def _choose(self, count: int, starts: Array, ends: Array) -> Array:
+    def _choose(self, count: int, starts: Array, ends: Array, listed: Array) -> Array:
         """The last row of each span, then others that are spread evenly, up to the limit."""
         depth = np.bincount(starts, minlength=count + 1) - np.bincount(ends, minlength=count + 1)
-        named = np.unique(ends[starts < ends] - 1)
+        named = np.unique(ends[(starts < ends) & ~listed] - 1)
         others = np.setdiff1d(np.flatnonzero(np.cumsum(depth)), named)
         room = max(0, self._limit - len(named))
         if len(others) > room:
@@ -120,17 +128,15 @@ class _Walk:
         return np.union1d(named, others)
 
 
-def _parents(topic: Topic, row: dict[str, Any]) -> Iterator[tuple[str, int, str | None, int, int]]:
-    """The topic, shard, key, and first and last sequence of each span that a row names."""
-    by = row[topic.by] if topic.by else None
-    for parents in topic.parents:
-        named = row[parents.first]
-        for first in named if isinstance(named, list) else [named]:
-            if first >= 0:  # a log that has grown may take a time from before its new lines
-                yield (
-                    parents.topic,
-                    row[parents.shard],
-                    by,
-                    first,
-                    row[parents.last] if parents.last else first,
-                )
+def _spans(node: Node, parents: Parents, row: dict[str, Any]) -> Iterator[_Span]:
+    named = row[parents.first]
+    if not isinstance(named, list):
+        yield _Span(node, named, row[parents.last or parents.first], False)
+        return
+    many = len(named) > _SHORT_LIST
+    if many:
+        name = f"{parents.topic}/{row[parents.shard]}/"
+        extent = {"first": f"{name}{named[0]}", "last": f"{name}{named[-1]}", "rows": len(named)}
+        node.setdefault("spans", []).append(extent)
+    # A log that has grown may take a time from before its new lines.
+    yield from (_Span(node, at, at, many and at != named[-1]) for at in named if at >= 0)

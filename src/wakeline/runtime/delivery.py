@@ -1,0 +1,202 @@
+"""Follows a topic's committed rows into a sink, and remembers how far it came."""
+
+import hashlib
+import hmac
+import json
+import os
+import re
+import secrets
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import closing
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from wakeline.connectors.sinks import FileSink, HttpSink, State
+from wakeline.core.columns import columns_of, to_numpy
+from wakeline.core.topic import STAMP, TURN
+from wakeline.errors import InputError
+from wakeline.runtime.job import Job
+from wakeline.store.chunks import concat
+from wakeline.store.database import Database
+from wakeline.store.files import try_lock
+from wakeline.store.follow import with_ids
+from wakeline.store.loads import superseded_turns
+from wakeline.store.log import Log
+from wakeline.tables.documents import DOCUMENTS
+
+_POLL_S = 0.005
+_SUFFIXES = {"ndjson": "jsonl", "kvn": "tdm"}
+
+
+class Delivery:
+    """`target` is a file or a URL, after `TOPIC=` for any but the pipeline's own output."""
+
+    def __init__(self, job: Job, target: str, hide_ids: bool) -> None:
+        self._job, self._hide_ids = job, hide_ids
+        named = re.fullmatch(r"(\w+\.\w+|rejects)=(.+)", target)
+        name, place = named.groups() if named else (job.pipeline.output, target)
+        topics = {topic.name: topic for topic in job.pipeline.topics}
+        if name not in topics:
+            raise InputError(f"There is no topic called {name}; there are {', '.join(topics)}.")
+        self._topic, self._outlet = topics[name], job.pipeline.outlets.get(name)
+        self._documents = {**DOCUMENTS, **(self._outlet.documents if self._outlet else {})}
+        self._finishing, self._giving_up = threading.Event(), threading.Event()
+        self._sink = self._open(place)
+        self._id = hashlib.sha256(self._sink.identity.encode()).hexdigest()[:32]
+        lock = try_lock(job.database.folder / "sinks" / f"{self._id}.lock")
+        if lock is None:
+            raise InputError(f"A run is already delivering to {self._sink.name}; name another.")
+        self._lock = lock
+        self._pool = ThreadPoolExecutor(1, "sink")
+        self._work: Future[None] | None = None
+        self.rows = 0
+        try:
+            self._restore()
+        except BaseException:
+            self.close()
+            raise
+
+    def start(self) -> Future[None]:
+        if self._work is None:
+            self._work = self._pool.submit(self._run)
+            self._work.add_done_callback(self._stop_if_failed)
+        return self._work
+
+    def finish(self, timeout_s: float) -> None:
+        """Deliver what is left. An endpoint that keeps failing is given up after `timeout_s`."""
+        self._finishing.set()
+        work = self.start()
+        while not wait([work], 0.05).done:
+            since = getattr(self._sink, "failing_since", None)
+            if since and (self._job.stop.is_set() or time.monotonic() - since > timeout_s):
+                self._giving_up.set()
+        work.result()
+        self._job.report.delivered.append((self._topic.name, self._sink.name, self.rows))
+
+    def close(self) -> None:
+        self._giving_up.set()
+        self._pool.shutdown()
+        self._sink.close()
+        self._lock.release()
+
+    def _stop_if_failed(self, work: Future[None]) -> None:
+        if work.exception():
+            self._job.stop.set()
+
+    def _restore(self) -> None:
+        saved = self._job.database.value("SELECT state FROM sinks WHERE id = ?", self._id)
+        fresh: State = {"topic": self._topic.name, "secret": secrets.token_hex(), "reached": {}}
+        self._state: State = json.loads(saved) if saved else fresh
+        if (topic := self._state["topic"]) != self._topic.name:
+            raise InputError(f"{self._sink.name} is the sink of {topic}; name another.")
+        self._state["hide_ids"] = self._state.get("hide_ids") or self._hide_ids
+        self._sink.check(self._state, is_new=not saved)
+        self._save(self._job.database)
+
+    def _open(self, place: str) -> FileSink | HttpSink:
+        self._named_format: str | None = None
+        if re.match(r"https?://", place, re.IGNORECASE):
+            token = os.environ.get("WAKELINE_SINK_TOKEN")
+            return HttpSink(place, token, self._job.progress.say, self._giving_up)
+        suffix = Path(place).suffix.lower().lstrip(".")
+        suffix = _SUFFIXES.get(suffix, suffix)
+        unwritten = suffix in ("gz", "zst", "zip", "parquet", "geojson", "xlsx", "xml", "tdm")
+        if "://" in place or place == "-" or (unwritten and suffix not in self._documents):
+            kinds = ", ".join(f".{name}" for name in self._documents)
+            raise InputError(
+                f"{place} cannot be a sink; give an http:// address or a file: {kinds}."
+            )
+        self._named_format = suffix if suffix in self._documents else None
+        return FileSink(Path(place).expanduser())
+
+    def _run(self) -> None:
+        with closing(Database(self._job.database.folder)) as database:
+            log, version = Log(database), None
+            while not self._giving_up.is_set():
+                finishing = self._finishing.is_set()
+                if version != (version := database.value("PRAGMA data_version")):
+                    for shard, end in log.ends(self._topic.name).items():
+                        self._deliver_shard(log, shard, end)
+                elif finishing:
+                    return
+                else:
+                    time.sleep(_POLL_S)
+
+    def _deliver_shard(self, log: Log, shard: int, end: int) -> None:
+        state, place = self._state, str(shard)
+        while (first := state["reached"].get(place, 0)) < end and not self._giving_up.is_set():
+            # A batch that may have been sent is sent again as it was, so that its key holds.
+            promised = state.setdefault("promised", {}).get(place)
+            stop = promised or min(end, first + self._sink.batch_rows)
+            batches = list(log.scan(self._topic, shard, first, stop))
+            if sum(map(len, batches)) < stop - first:
+                self._job.report.note(f"Some rows expired before they reached {self._sink.name}.")
+            if isinstance(self._sink, HttpSink) and not promised:
+                state["promised"][place] = stop
+                self._save(log.database)
+            for rows, format in self._parts(log, shard, batches):
+                key = self._disguise(f"{shard}/{rows['sequence'][0]}")
+                self._sink.deliver(self._shown(rows, format), self._documents[format], key, state)
+                self.rows += len(rows)
+            state["reached"][place] = stop
+            state["promised"].pop(place, None)
+            self._save(log.database)
+
+    def _parts(
+        self, log: Log, shard: int, batches: list[pa.RecordBatch]
+    ) -> Iterator[tuple[pa.RecordBatch, str]]:
+        """The rows that still stand, in runs of one format."""
+        if not batches:
+            return
+        rows, is_file = concat(batches), isinstance(self._sink, FileSink)
+        for timeline, first, end in superseded_turns(log.database):
+            if timeline == shard and TURN.name in rows.schema.names:
+                turns = to_numpy(rows[TURN.name])
+                rows = rows.filter((turns < first) | (turns >= end))
+        if not len(rows):
+            return
+        own = rows["format"][0].as_py() if self._outlet else "jsonl" if is_file else "json"
+        if is_file:
+            named = own if (self._named_format, own) == ("json", "jsonl") else self._named_format
+            yield rows, str(self._state.setdefault("format", named or own))
+        elif self._outlet:
+            formats = rows["format"].dictionary_encode().indices.to_numpy()
+            edges = [0, *(np.flatnonzero(np.diff(formats)) + 1).tolist(), len(rows)]
+            for start, stop in pairwise(edges):
+                yield rows.slice(start, stop - start), rows["format"][start].as_py()
+        else:
+            yield rows, own
+
+    def _shown(self, rows: pa.RecordBatch, format: str) -> pa.RecordBatch:
+        outlet = self._outlet
+        if outlet is None:
+            lineage = {field.name for field in (TURN, *STAMP)}
+            lineage |= {name for span in self._topic.parents for name in (span.first, span.last)}
+            rows = with_ids(rows, self._topic.name)
+            names = [name for name in rows.schema.names if name not in lineage]
+        else:
+            several = len(self._job.pipeline.origins(self._job.context)) > 1
+            names = [outlet.origin] * (several or format in outlet.documents) + [*outlet.columns]
+            if self._state["hide_ids"]:
+                hidden = {name: self._hidden(rows[name]) for name in outlet.numbered}
+                rows = pa.record_batch(columns_of(rows) | hidden)
+        if isinstance(self._sink, FileSink):  # a file keeps the columns of its header
+            names = self._state.setdefault("columns", names)
+        return rows.select(names)
+
+    def _hidden(self, ids: pa.Array) -> pa.Array:
+        distinct = ids.dictionary_encode()
+        hidden = [self._disguise(f"id {id}")[:16] for id in distinct.dictionary.to_pylist()]
+        return pa.array(hidden, pa.string()).take(distinct.indices)
+
+    def _disguise(self, text: str) -> str:
+        return hmac.digest(self._state["secret"].encode(), text.encode(), "sha256").hex()[:32]
+
+    def _save(self, database: Database) -> None:
+        database.put("sinks", id=self._id, name=self._sink.name, state=json.dumps(self._state))

@@ -1,0 +1,153 @@
+import csv
+import io
+import json
+import random
+import subprocess
+import threading
+import time
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import groupby
+
+import pytest
+
+from tests.space.radar_files import read_csv
+from tests.stores import WAKELINE, command, halves, saved, traffic
+from wakeline import InputError
+from wakeline.api.convert import decode
+
+
+@pytest.fixture
+def endpoint():
+    """Answers with the codes in `script`, then with 200. A code of 0 hangs up after reading."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.posts.append(
+                (self.headers, self.rfile.read(int(self.headers["Content-Length"])))
+            )
+            if code := server.script.pop(0) if server.script else 200:
+                self.send_response(code)
+                self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.posts, server.script, server.url = (
+            [],
+            [],
+            f"http://127.0.0.1:{server.server_port}/in",
+        )
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        yield server
+        server.shutdown()
+
+
+def test_released_detections_leave_as_they_came_and_in_order(store, radar, tmp_path):
+    store.run("space", radar.detections, to=tmp_path / "out", **radar.reference)
+    rows, by_id = read_csv(tmp_path / "out"), {row["detection_id"]: row for row in radar.rows}
+    radar.check([row["detection_id"] for row in rows])
+    assert all(row == by_id[row["detection_id"]] for row in rows)
+    rows.sort(key=lambda row: row["tracklet_id"])
+    for _, tracklet in groupby(rows, lambda row: row["tracklet_id"]):
+        numbers = [int(row["detection_id"]) for row in tracklet]
+        assert numbers == sorted(numbers)
+
+
+@pytest.mark.parametrize(("format", "start"), [("json", b"[\n{"), ("tdm", b"CCSDS_TDM_VERS")])
+def test_other_formats_leave_as_they_came(store, radar, tmp_path, format, start):
+    command("convert", radar.detections, "--to", format, "-o", tmp_path / "in", check=True)
+    store.run("space", tmp_path / "in", to=tmp_path / "out", speed=1e4, **radar.reference)
+    content = (tmp_path / "out").read_bytes()
+    assert content.startswith(start)
+    assert format != "json" or list(json.loads(content)[-1]) == list(radar.rows[0])
+    ranges = store.sql("SELECT range_km FROM space.released ORDER BY 1")["range_km"]
+    assert decode([tmp_path / "out"]).read_all()["range_km"].sort() == ranges
+
+
+def test_hidden_ids_keep_tracklets_together_and_show_no_gaps(store, radar, tmp_path):
+    store.run("space", radar.detections, to=tmp_path / "out", hide_ids=True, **radar.reference)
+    original = {(row["epoch"], row["range_km"]): row["tracklet_id"] for row in radar.rows}
+    rows = read_csv(tmp_path / "out")
+    pairs = {(row["tracklet_id"], original[row["epoch"], row["range_km"]]) for row in rows}
+    assert len(pairs) == len(dict(pairs)) == len({old for _, old in pairs}) > 1
+    assert not {row["detection_id"] for row in rows} & {row["detection_id"] for row in radar.rows}
+
+
+def test_a_file_gets_each_row_once_through_kills(store, other_store, radar, tmp_path):
+    def arguments(store, name):
+        options = ["--to", tmp_path / name, "--store", store.folder, "--speed", "2000"]
+        return [WAKELINE, "run", "space", radar.detections, *radar.options, *options]
+
+    started, moments = time.monotonic(), random.Random(4)
+    subprocess.run(arguments(other_store, "calm.json"), check=True)
+    whole_s = time.monotonic() - started
+    for _ in range(6):
+        with suppress(subprocess.TimeoutExpired):
+            subprocess.run(
+                arguments(store, "killed.json"), timeout=moments.uniform(0.3, 0.6) * whole_s
+            )
+    with (tmp_path / "killed.json").open("ab") as file:
+        unfinished = store.status()["stages"][0]["lag_rows"]
+        file.write(b'{"half a row' if unfinished else b"")
+    subprocess.run(arguments(store, "killed.json"), check=True)
+    assert (tmp_path / "killed.json").read_bytes() == (tmp_path / "calm.json").read_bytes()
+
+
+def test_any_topic_resumes_where_it_stopped_even_if_the_file_is_moved(store, tmp_path):
+    out, first = tmp_path / "positions.csv", tmp_path / "first.csv"
+    for number, half in enumerate(halves(traffic())):
+        sinks = [f"sea.positions={out}", tmp_path / "events.jsonl"]
+        store.run("sea", saved(tmp_path / "log", half), to=sinks)
+        if not number:
+            out.rename(first)
+    ids = "SELECT id FROM sea.{}_log ORDER BY sequence"
+    delivered = [row["id"] for row in read_csv(first) + read_csv(out)]
+    assert delivered == store.sql(ids.format("positions"))["id"].to_pylist()
+    events = [
+        json.loads(line)["id"] for line in (tmp_path / "events.jsonl").read_text().splitlines()
+    ]
+    assert events == store.sql(ids.format("events"))["id"].to_pylist()
+
+
+def test_what_redo_replaces_is_not_delivered(store, radar, tmp_path):
+    store.run("space", radar.detections, **radar.reference)
+    nothing = radar.reference | {"whitelist": saved(tmp_path / "none", b"")}
+    with pytest.raises(InputError, match="--redo"):
+        store.run("space", radar.detections, to=tmp_path / "out", **nothing)
+    store.run("space", radar.detections, to=tmp_path / "out", redo=True, **nothing)
+    assert (tmp_path / "out").read_bytes() == b""
+
+
+def test_a_file_that_is_not_the_sinks_own_is_left_alone(store, tmp_path):
+    log, out = saved(tmp_path / "log", traffic()), tmp_path / "out"
+    store.run("sea", log, to=out)
+    for precious in (log, saved(out, traffic())):
+        with pytest.raises(InputError, match="did not write"):
+            store.run("sea", log, to=precious)
+        assert precious.read_bytes() == traffic()
+
+
+def test_http_repeats_a_batch_with_its_key_through_faults_and_restarts(store, radar, endpoint):
+    endpoint.script += [200, 503, 0, 429, 403]
+    with pytest.raises(InputError, match="403 Forbidden"):
+        store.run("space", radar.detections, to=endpoint.url, **radar.reference)
+    store.run("space", radar.detections, to=endpoint.url, **radar.reference)
+    sent = [(headers["Idempotency-Key"], body) for headers, body in endpoint.posts]
+    assert len(set(sent[1:6])) == 1
+    assert len(dict(sent)) == len(set(sent)) == len(sent) - 4
+    assert {headers["Content-Type"] for headers, _ in endpoint.posts} == {"text/csv"}
+    tables = (csv.DictReader(io.StringIO(body.decode())) for body in dict(sent).values())
+    radar.check([row["detection_id"] for table in tables for row in table])
+
+
+def test_an_endpoint_that_stays_down_is_given_up_without_showing_its_password(
+    store, tmp_path, endpoint
+):
+    endpoint.script += [500] * 100
+    url = endpoint.url.replace("//", "//user:hush@")
+    with pytest.raises(InputError, match="Cannot deliver") as refusal:
+        store.run("sea", saved(tmp_path / "log", traffic()), to=url, timeout_s=0.3)
+    assert "hush" not in str(refusal.value)
+    assert endpoint.posts[0][0]["Authorization"].startswith("Basic ")

@@ -1,0 +1,85 @@
+"""The space pipeline, through the command and the Python interface."""
+
+import json
+import os
+import shutil
+
+import pytest
+from sgp4.api import Satrec
+
+from tests.space.radar_files import RadarFiles, read_csv
+from tests.stores import command, eventually, one, running
+from wakeline.connectors.posts import Posts
+
+
+def released(store):
+    return store.sql("SELECT detection_id FROM space.released")["detection_id"].to_pylist()
+
+
+def test_the_scenario_from_the_command_line(store, real_data, tmp_path):
+    folder = real_data / "space" / "radar"
+    scenario, out = folder / "scenario", tmp_path / "public.csv"
+    command(
+        "run", "space", scenario / "detections.csv.gz", "--sensor", scenario / "sensor.json",
+        "--whitelist", scenario / "whitelist.tle", "--to", out, "--store", store.folder,
+        "--catalog", folder / "catalog" / "celestrak-2026-07-22.tle.gz", check=True,
+    )  # fmt: skip
+    truth = {row["tracklet_id"]: row["whitelisted"] for row in read_csv(scenario / "truth.csv")}
+    rows = read_csv(out)
+    assert {truth[row["tracklet_id"]] for row in rows} == {"true"}
+    assert len({row["detection_id"] for row in rows}) == len(rows) >= 0.995 * 33_500
+    assert one(store, "SELECT count(*) FROM space.events") == 0
+
+
+def test_a_release_is_traced_to_its_decision_and_its_line(store, radar):
+    store.run("space", radar.detections, **radar.reference)
+    radar.check(released(store))
+    id, detection = one(store, "SELECT id, detection_id FROM space.released LIMIT 1")
+    nodes = store.trace(id)["nodes"]
+    (decision,) = (node for node in nodes if node["id"].startswith("space.tracklets"))
+    assert all(rule["passed"] for rule in decision["rules"])
+    assert any(node.get("text", "").startswith(f"{detection},") for node in nodes)
+    assert {file["role"] for file in nodes[0]["reference"]} == radar.reference.keys()
+
+    id, number = one(
+        store, "SELECT id, norad_id FROM space.orbits ORDER BY detections DESC LIMIT 1"
+    )
+    assert len(command("trace", id, "--store", store.folder, check=True).stdout.splitlines()) < 60
+    lines = command("export", id, "--to", "tle", "--store", store.folder).stdout.decode()
+    assert Satrec.twoline2rv(*lines.splitlines()).satnum == number
+    assert store.export(id).startswith("CCSDS_OPM_VERS")
+
+
+def test_one_store_takes_several_sensors_with_the_same_ids(store, radar, tmp_path):
+    site = json.loads(radar.reference["sensor"].read_text()) | {"name": "south", "latitude_deg": 40}
+    (tmp_path / "south.json").write_text(json.dumps(site))
+    south = RadarFiles.make(tmp_path / "south", sensor=str(tmp_path / "south.json"))
+    store.run("space", radar.detections, **radar.reference)
+    store.run("space", south.detections, **south.reference | {"sensor": tmp_path / "south.json"})
+    for name, files in (("berlin", radar), ("south", south)):
+        files.check(
+            one(store, f"SELECT list(detection_id) FROM space.released WHERE sensor = '{name}'")
+        )
+
+
+@pytest.mark.parametrize("replacement", ["", "this is no whitelist"])
+def test_a_whitelist_that_is_replaced_or_broken_while_running(store, radar, tmp_path, replacement):
+    whitelist, posts = shutil.copy(radar.reference["whitelist"], tmp_path), Posts()
+    batches = radar.batches()
+    thirds = [batches[len(batches) * n // 3 : len(batches) * (n + 1) // 3] for n in range(3)]
+    counts = []
+    with running(
+        store, posts, pipeline="space", **radar.reference | {"whitelist": whitelist}
+    ) as run:
+        eventually(lambda: posts.is_open)
+        for changes, third in enumerate(thirds):
+            eventually(lambda: sum("Now using" in s for s in run.said) == changes)  # noqa: B023
+            for batch in third:
+                posts.submit(batch).result()
+            counts.append(len(released(store)))
+            draft = tmp_path / "draft"
+            draft.write_text(radar.reference["whitelist"].read_text() if changes else replacement)
+            os.replace(draft, whitelist)  # noqa: PTH105
+    assert 0 < counts[0] == counts[1] < counts[2]
+    assert set(released(store)) < {row["detection_id"] for row in radar.wanted}
+    assert one(store, "SELECT count(DISTINCT setup) FROM space.detections") == 3
