@@ -143,10 +143,10 @@ class Judge:
 
     def _weigh(self, candidates: list[_Candidate], is_short: bool) -> Finding:
         best, most_chi_square = candidates[0], self._settings["filter.max_chi_square"]
-        _, _, gate, best_fit, scatter, worst, _, lead_km = best.found[
+        _, any_orbit, gate, best_fit, scatter, worst, _, lead_km = best.found[
             scores.LIKELIHOOD : scores.BIAS
         ].tolist()
-        unknown = _LOG_UNKNOWN + max(c.found.item(scores.ANY_ORBIT) for c in candidates)
+        unknown = _LOG_UNKNOWN + any_orbit
         objection = self._objection(best)
         permitted = [c for c in candidates if self._objection(c) is None]
         ours = permitted if objection is None else [best]

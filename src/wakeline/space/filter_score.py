@@ -28,7 +28,7 @@ from wakeline.space.filter_motion import (
 from wakeline.space.filter_radar import AZIMUTH, BIASES, ELEVATION, EVIDENCE, RANGE, RATE, UT1
 from wakeline.space.filter_sky import MISS_KM, REACH_KM
 from wakeline.space.filter_track import CONTESTED, NONE
-from wakeline.space.frames import Site, Vector, line_of_sight, site_state, topocentric
+from wakeline.space.frames import Site, State, Vector, line_of_sight, site_state, topocentric
 from wakeline.space.matrices import dot, plus, scaled
 
 SAMPLES = 36
@@ -36,18 +36,21 @@ SAMPLES = 36
 _FIRST_ROWS = 3  # always sampled, since nothing came before them to test them by
 _WINDOW_US = 120 * SECOND_US
 
-# Along the track and on the other axes, in km, and the share of element sets that err so much.
+# Sigmas in km along the track, in height and out of the plane, and the share of element sets that
+# err so. Drag and thrust change the timing and the height, and seldom the plane.
 _ERRORS = (
-    (1.0, 0.1, 0.35),
-    (4.0, 0.25, 0.3),
-    (15.0, 0.6, 0.22),
-    (50.0, 1.5, 0.1),
-    (200.0, 5.0, 0.03),
+    (1.0, 0.1, 0.1, 0.29),
+    (4.0, 0.12, 0.12, 0.24),
+    (15.0, 0.15, 0.12, 0.15),
+    (15.0, 0.5, 0.3, 0.16),
+    (50.0, 1.0, 0.3, 0.09),
+    (200.0, 3.5, 0.5, 0.05),
+    (200.0, 5.0, 5.0, 0.02),
 )
 _PER_SECOND = 1e-3  # an orbit turns an error of position into one of velocity at about this rate
 _USUAL_ERROR_KM = 10.0  # elements with a larger predicted error compete from further away
 _FRESH_ERROR_KM = 1.5  # and with a larger one than this, they pass a wider gate
-_ANYWHERE_KM, _ANY_SPEED_KM_S = 300.0, 3.0
+_ANY_ORBIT = (300.0, 300.0, 300.0, 3.0, 3.0, 3.0)
 
 _OFFSETS = 6
 _UNKNOWNS = _OFFSETS + BIASES
@@ -57,7 +60,7 @@ DESIGN = (SAMPLES * 4, _WIDTH)
 
 ERROR_KM = 6
 """The column that follows a state."""
-# Columns of what `score` finds of a candidate.
+# What `score` finds of a candidate. Only the likeliest is sure to have all but the first.
 LIKELIHOOD, ANY_ORBIT, GATE, BEST_FIT, SCATTER, WORST, WORST_SAMPLE, LEAD_KM, BIAS = range(9)
 CANDIDATE = BIAS + EVIDENCE
 
@@ -119,10 +122,11 @@ def score(
     """
     radar, middle = radars[index], picked[len(picked) // 2]
     _, target_km, noise_km = locate(rows, middle, radars, index, site)
-    normal = on_stack(_CELLS, np.float64)
+    normal, work = on_stack(_CELLS, np.float64), on_stack(_CELLS, np.float64)
+    best = -math.inf
     for at in range(len(candidates)):
         candidate = candidates[at]
-        candidate[LIKELIHOOD] = candidate[ANY_ORBIT] = -math.inf
+        candidate[LIKELIHOOD] = -math.inf
         position, velocity = vector_at(states[at], 0), vector_at(states[at], 3)
         lead_km = 0.0
         for _ in range(2):
@@ -138,8 +142,11 @@ def score(
             candidate[LEAD_KM] = lead_km
             measured = _linearise(local, rows[middle].time_us, rows, picked, radar, design)
             _sum_up(design, 4 * len(picked), normal)
-            _weigh(candidate, normal, radar, states[at, ERROR_KM], gate)
-            _check_rows(candidate, normal, radar, design, len(picked), measured)
+            _weigh(candidate, normal, radar, states[at, ERROR_KM])
+            if candidate[LIKELIHOOD] >= best:
+                best = candidate[LIKELIHOOD]
+                _test(candidate, normal, radar, states[at, ERROR_KM], gate, work)
+                _check_rows(candidate, work, design, len(picked), measured)
 
 
 @kernel
@@ -227,19 +234,26 @@ def _eliminate(work: Any, first: int, end: int) -> float:
     return product
 
 
+@inline
+def _sigmas(along_km: float, height_km: float, plane_km: float) -> State:
+    speed_km_s = height_km * _PER_SECOND
+    return along_km, height_km, plane_km, speed_km_s, speed_km_s, plane_km * _PER_SECOND
+
+
 @kernel
 def _solve(
-    normal: Any, radar: Any, sigmas: Vector, lead_km: float, work: Any, evidence: Any
+    normal: Any, radar: Any, sigmas: State, lead_km: float, work: Any, evidence: Any
 ) -> tuple[float, float]:
-    """The chi-square and log likelihood, given sigmas along and across the track and of speed."""
-    along_km, across_km, speed_km_s = sigmas
+    """The chi-square and the log likelihood, given the sigma of each offset."""
+    along_km, volume = sigmas[0], 1.0
     for cell in range(_CELLS):
         work[cell] = normal[cell]
     for i in range(_OFFSETS):
-        work[(_WIDTH + 1) * i] += (along_km if i == 0 else across_km if i < 3 else speed_km_s) ** -2
+        work[(_WIDTH + 1) * i] += 1 / sigmas[i] ** 2
+        volume *= sigmas[i] ** 2
     work[_UNKNOWNS] -= lead_km / along_km**2
     work[_CELLS - 1] += (lead_km / along_km) ** 2
-    volume = _eliminate(work, 0, _OFFSETS) * (along_km * across_km**2 * speed_km_s**3) ** 2
+    volume *= _eliminate(work, 0, _OFFSETS)
     for i in range(BIASES + 1):
         for j in range(i, BIASES + 1):
             cell = _WIDTH * (_OFFSETS + i) + _OFFSETS + j
@@ -252,13 +266,12 @@ def _solve(
 
 
 @inline
-def _weigh(candidate: Array, normal: Any, radar: Any, error_km: float, gate: Vector) -> None:
+def _weigh(candidate: Array, normal: Any, radar: Any, error_km: float) -> None:
     work, evidence = on_stack(_CELLS, np.float64), on_stack(EVIDENCE, np.float64)
     lead_km, widening = candidate[LEAD_KM], max(1.0, error_km / _USUAL_ERROR_KM)
     best, total = -math.inf, 0.0
-    for along_km, across_km, share in _ERRORS:
-        across_km *= math.sqrt(widening)
-        sigmas = along_km * widening, across_km, across_km * _PER_SECOND
+    for along_km, height_km, plane_km, share in _ERRORS:
+        sigmas = _sigmas(along_km * widening, height_km * widening**0.5, plane_km * widening**0.25)
         chi_square, likelihood = _solve(normal, radar, sigmas, lead_km, work, evidence)
         likelihood += math.log(share)
         if likelihood > best:
@@ -269,22 +282,24 @@ def _weigh(candidate: Array, normal: Any, radar: Any, error_km: float, gate: Vec
         total += math.exp(likelihood - best)
     if total > 0:
         candidate[LIKELIHOOD] = best + math.log(total)
-    widening = min(max(1.0, error_km / _FRESH_ERROR_KM), gate[2])
-    sigmas = gate[0] * widening, gate[1] * widening, gate[1] * widening * _PER_SECOND
-    candidate[GATE] = _solve(normal, radar, sigmas, lead_km, work, evidence)[0]
 
 
 @inline
-def _check_rows(
-    candidate: Array, normal: Any, radar: Any, design: Array, samples: int, measured: int
+def _test(
+    candidate: Array, normal: Any, radar: Any, error_km: float, gate: Vector, work: Any
 ) -> None:
-    """Fit any orbit at all: the yardstick for the chi-squares, and the way to find an outlier."""
-    work, evidence = on_stack(_CELLS, np.float64), on_stack(EVIDENCE, np.float64)
-    sigmas = _ANYWHERE_KM, _ANYWHERE_KM, _ANY_SPEED_KM_S
-    least, likelihood = _solve(normal, radar, sigmas, 0.0, work, evidence)
-    candidate[GATE] -= least
-    candidate[BEST_FIT] -= least
-    candidate[ANY_ORBIT] = likelihood
+    """Hold the elements to the gate, against a fit of any orbit at all, which stays in `work`."""
+    evidence = on_stack(EVIDENCE, np.float64)
+    widening = min(max(1.0, error_km / _FRESH_ERROR_KM), gate[2])
+    sigmas = _sigmas(gate[0] * widening, gate[1] * widening, gate[1] * widening**0.25)
+    chi_square, _ = _solve(normal, radar, sigmas, candidate[LEAD_KM], work, evidence)
+    least, candidate[ANY_ORBIT] = _solve(normal, radar, _ANY_ORBIT, 0.0, work, evidence)
+    candidate[GATE], candidate[BEST_FIT] = chi_square - least, candidate[BEST_FIT] - least
+
+
+@inline
+def _check_rows(candidate: Array, work: Any, design: Array, samples: int, measured: int) -> None:
+    """Find how the rows scatter about their own orbit, and the one that lies furthest out."""
     solution = on_stack(_WIDTH, np.float64)
     solution[_UNKNOWNS] = -1.0
     for i in range(_UNKNOWNS - 1, -1, -1):
