@@ -8,24 +8,56 @@ import numpy as np
 from wakeline.core.columns import SECOND_US, Array
 from wakeline.jit import kernel
 from wakeline.space.elements import Elements
-from wakeline.space.kepler import Kepler, from_kepler, secular_rates, six, to_mean, wrapped
-from wakeline.space.lead_back import LOG_ODDS, PIECE, SPEED_KM_S, STEP_S, judge, scan
+from wakeline.space.kepler import (
+    Kepler,
+    advanced,
+    from_kepler,
+    secular_rates,
+    six,
+    to_mean,
+    wrapped,
+)
+from wakeline.space.lead_back import (
+    LOG_ODDS,
+    PIECE,
+    PLACE_LOG_ODDS,
+    SPEED_KM_S,
+    STEP_S,
+    VERDICT_WIDTH,
+    Slack,
+    judge,
+    scan,
+)
 from wakeline.space.linking import ORBIT, could_be_one, fuse, near_plane, planes_of, survey
 
 PIECE_LOG_ODDS = math.log(20)
 """A candidate counts as a piece from these odds on."""
 
 _SCANNED_PIECES = 16
-_FITTED_PIECES = 64
-_FINALISTS = 8
+_FITTED_PIECES = 32
+_FINALISTS = 6
 _FINALIST_SHARE = 0.6  # of the best coarse sum
-_SLACKS = ((STEP_S / 2, 60.0), (30.0, 30.0), (10.0, 10.0), (3.0, 3.0), (0.0, 2.0), (0.0, 2.0))
-_TRIALS = np.array([(0.0, 0.0), (1.0, 0.0), (0.0, 1.0)])
-_LOOSE = np.diag([1 / 600.0**2, 1 / 300.0**2])  # keeps a step finite where the pieces say nothing
+_STAND_INS = 4  # pieces whose orbits are tried in place of an uncatalogued parent's
+# Each round of least squares allows for less error in the guess that it starts from.
+_FINE = (0.0, 2.0, 0.5)
+_SLACKS = (
+    (STEP_S / 2, 60.0, 0.5),
+    (30.0, 30.0, 0.5),
+    (10.0, 10.0, 0.5),
+    (3.0, 3.0, 0.5),
+    _FINE,
+    _FINE,
+)
+_FREE_SLACKS = ((STEP_S / 2, 150.0, 8.0), (45.0, 80.0, 5.0), (30.0, 30.0, 2.0), *_SLACKS[2:])
+_TRIALS = np.eye(5, 4, -1)
+# Weak priors on a trial keep each step finite. Only those across a known orbit are meant as such.
+_LOOSE = np.diag(1 / np.square([600.0, 300.0, 1.5, 1.5]))
+_FREE_LOOSE = np.diag(1 / np.square([600.0, 300.0, 30.0, 30.0]))
 # How far real objects are from their elements along the orbit: shares, and sigmas in km.
 _AHEAD_SHARES = np.array([0.35, 0.3, 0.22, 0.1, 0.03])
 _AHEAD_KM = np.array([1.0, 4.0, 15.0, 50.0, 200.0])
 _UNKNOWN_PER_KM = 1e-5  # the chance of an uncatalogued parent in the very same orbit
+_FREE_LOG_ODDS = 10.0  # what a parent that may be anywhere must gain over a catalogued one
 
 
 class Known:
@@ -63,13 +95,27 @@ class Origin(NamedTuple):
 
 
 class _Trial(NamedTuple):
-    evidence: float
-    """The log odds of all pieces, summed over the times and places that the parent may have had."""
-    ahead_per_km: float
-    """How likely the parent's elements are to be off by as much as the pieces need."""
-    time_s: float
-    sigma_time_s: float
-    ahead_km: float
+    parent: Array
+    guess: Array
+    """A trial of `judge`."""
+    spread: Array
+    """Its covariance."""
+    log_odds: float
+    """Of all pieces together."""
+    place_log_odds: float
+    """The same whatever their speeds, as a piece that stands in for a parent has the wrong one."""
+
+    @property
+    def evidence(self) -> float:
+        """The log odds, summed over the times and places along its orbit that the parent had."""
+        return self.log_odds + math.log(np.linalg.det(self.spread[:2, :2])) / 2
+
+    @property
+    def ahead_per_km(self) -> float:
+        """How likely the parent's elements are to be off by as much as the pieces need."""
+        variances = _AHEAD_KM**2 + self.spread[1, 1]
+        normal = np.exp(-(self.guess[1] ** 2) / (2 * variances)) / np.sqrt(math.tau * variances)
+        return float(_AHEAD_SHARES @ normal)
 
 
 def find_origin(
@@ -84,34 +130,59 @@ def find_origin(
     """The best origin, among rows `near`, of the first of some PIECEs and as many others as fit."""
     axis_km, k, h = pieces["elements"][0, :3]
     theirs_km, their_e = known.elements[near, 0], np.hypot(*known.elements[near, 1:3].T)
-    margin_km = 30 + 12 * pieces["root"][0, 0, 0]
-    rows = near[
-        np.abs(theirs_km - axis_km) < theirs_km * their_e + axis_km * math.hypot(k, h) + margin_km
-    ]
+    reach_km = theirs_km * their_e + axis_km * math.hypot(k, h) + 30 + 12 * pieces["root"][0, 0, 0]
+    rows = near[np.abs(theirs_km - axis_km) < reach_km]
     parents = known.parents(rows, now_us, earliest_s)
     sound = ~np.isnan(parents).any(axis=1)
     rows, parents = rows[sound], parents[sound]
-    found, scanned = np.empty((len(rows), 2)), pieces[:_SCANNED_PIECES]
-    work = np.empty((len(scanned), 4)), np.empty((3, 3)), np.empty(5)
-    scan(scanned, parents, earliest_s, min(max(least_pieces, 1), 4), *work, found)
-    best = found[:, 0].max(initial=0)
-    if not best > max(least_log_odds / 3, 0):
+    sums, times_s = _scan(pieces, parents, earliest_s, _SLACKS[0], least_pieces)
+    if not sums.max(initial=0) > least_log_odds / 3:
         return None
-    order = np.lexsort((known.catalog.norad_id[rows], -found[:, 0]))[:_FINALISTS]
-    order = order[found[order, 0] >= _FINALIST_SHARE * best]
-    trials = [_refine(pieces[:_FITTED_PIECES], parents[at], found[at, 1]) for at in order]
+    order = np.lexsort((known.catalog.norad_id[rows], -sums))[:_FINALISTS]
+    order = order[sums[order] >= _FINALIST_SHARE * sums.max()]
+    trials = [_refine(pieces, parents[at], times_s[at], free=False) for at in order]
+    if max(trial.log_odds for trial in trials) < least_log_odds:
+        return None
     evidence = np.array([trial.evidence for trial in trials])
-    likely = np.exp(evidence - evidence.max())
-    weights = likely * [trial.ahead_per_km for trial in trials]
-    shares = weights / (weights.sum() + _UNKNOWN_PER_KM)
-    ranks = np.argsort(-shares, kind="stable")
-    trial = trials[ranks[0]]
-    at = np.array([[trial.time_s, trial.ahead_km]])
-    verdicts = _verdicts(pieces, parents[order[ranks[0]]], at, (trial.sigma_time_s, _SLACKS[-1][1]))
+    weights = np.exp(evidence - evidence.max()) * [trial.ahead_per_km for trial in trials]
+    ranks = np.argsort(-weights, kind="stable")
+    best, shares = trials[ranks[0]], weights[ranks] / (weights.sum() + _UNKNOWN_PER_KM)
+    # Some pieces of a cloud always pass near a bystander. If far more meet elsewhere, it is one.
+    if free := _best_free(pieces, earliest_s, least_pieces):
+        gain = free.place_log_odds - best.place_log_odds - _FREE_LOG_ODDS
+        shares /= 1 + math.exp(min(gain, 100))
+        best = free if gain > 0 else best
+    sigma_s = math.sqrt(best.spread[0, 0])
+    verdicts = _verdicts(pieces, best.parent, best.guess[None], (sigma_s, *_FINE[1:]))[0]
     return Origin(
-        rows[order[ranks]].tolist(), shares[ranks].tolist(), trial.time_s, trial.sigma_time_s,
-        verdicts[0, :, LOG_ODDS], verdicts[0, :, SPEED_KM_S],
+        rows[order[ranks]].tolist(), shares.tolist(), best.guess[0], sigma_s,
+        verdicts[:, LOG_ODDS], verdicts[:, SPEED_KM_S],
     )  # fmt: skip
+
+
+def _best_free(pieces: Array, earliest_s: float, least_pieces: int) -> _Trial | None:
+    """Where the pieces meet best, whatever the catalogue says. Each one's orbit passes there."""
+    sharpest = 1 + np.argsort(pieces["root"][1:_SCANNED_PIECES, 0, 0], kind="stable")
+    parents = np.array(
+        [
+            (*advanced(tuple(piece["elements"].tolist()), -float(piece["epoch_s"]), 0.0), 0.0)
+            for piece in pieces[np.append(0, sharpest)[:_STAND_INS]]
+        ]
+    )
+    sums, times_s = _scan(pieces, parents, earliest_s, _FREE_SLACKS[0], least_pieces)
+    best = np.argsort(-sums, kind="stable")[:2]
+    trials = [_refine(pieces, parents[at], times_s[at], free=True) for at in best if sums[at]]
+    return max(trials, key=lambda trial: trial.place_log_odds, default=None)
+
+
+def _scan(
+    pieces: Array, parents: Array, earliest_s: float, slack: Slack, least_pieces: int
+) -> Array:
+    """For each parent a coarse sum of log odds, and in a second row its time."""
+    found, scanned = np.empty((len(parents), 2)), pieces[:_SCANNED_PIECES]
+    work = np.empty((len(scanned), 4)), np.empty((3, 3)), np.empty(VERDICT_WIDTH)
+    scan(scanned, parents, earliest_s, slack, min(max(least_pieces, 1), 4), *work, found)
+    return found.T
 
 
 def load_kernels(known: Known) -> None:
@@ -122,8 +193,10 @@ def load_kernels(known: Known) -> None:
     survey(orbit, known.elements, known.epochs_us, first, orbit)
     could_be_one(fuse(orbit, orbit))
     pieces = as_pieces(orbit, orbit["epoch_us"], np.ones(1), now_us)
-    find_origin(known, known.near(np.zeros(4), now_us)[:0], pieces, now_us, -STEP_S, 1, 0.0)
-    _verdicts(pieces, known.parents(first, now_us, -STEP_S)[0], _TRIALS, _SLACKS[0])
+    known.near(np.zeros(4), now_us)
+    parents = known.parents(first, now_us, -STEP_S)
+    _scan(pieces, parents[:0], -STEP_S, _FINE, 1)
+    _verdicts(pieces, parents[0], _TRIALS, _FINE)
 
 
 def as_pieces(orbits: Array, first_seen_us: Array, crowds: Array, now_us: int) -> Array:
@@ -140,32 +213,30 @@ def as_pieces(orbits: Array, first_seen_us: Array, crowds: Array, now_us: int) -
     return pieces
 
 
-def _verdicts(pieces: Array, parent: Array, trials: Array, slack: tuple[float, float]) -> Array:
-    verdicts = np.empty((len(trials), len(pieces), 5))
+def _verdicts(pieces: Array, parent: Array, trials: Array, slack: Slack) -> Array:
+    verdicts = np.empty((len(trials), len(pieces), VERDICT_WIDTH))
     judge(pieces, parent, trials, slack, np.empty((3, 3)), verdicts)
     return verdicts
 
 
-def _refine(pieces: Array, parent: Array, time_s: float) -> _Trial:
-    """Least squares in the time and the parent's error along its orbit, which all pieces share."""
-    guess = np.array([time_s, 0.0])
+def _refine(pieces: Array, parent: Array, time_s: float, free: bool) -> _Trial:
+    """Least squares in the time and in the parent's error, which all pieces share."""
+    pieces, loose = pieces[:_FITTED_PIECES], _FREE_LOOSE if free else _LOOSE
+    guess = np.array([time_s, 0.0, 0.0, 0.0])
     latest_s = float(pieces["first_seen_s"][0]) - 2
-    for slack in _SLACKS:
+    for slack in _FREE_SLACKS if free else _SLACKS:
         guess[0] = min(guess[0], latest_s)
         verdicts = _verdicts(pieces, parent, guess + _TRIALS, slack)
         belongs = np.sqrt(1 / (1 + np.exp(-verdicts[:, :, LOG_ODDS].min(axis=0))))[:, None]
-        misses = (verdicts[:, :, :3] * belongs).reshape(3, -1)
+        misses = (verdicts[:, :, :3] * belongs).reshape(len(_TRIALS), -1)
         slopes = misses[1:] - misses[0]
-        spread = np.linalg.inv(slopes @ slopes.T + _LOOSE)
-        guess -= spread @ (slopes @ misses[0] + _LOOSE[1] * guess[1])
+        spread = np.linalg.inv(slopes @ slopes.T + loose)
+        guess -= spread @ (slopes @ misses[0] + loose[:, 1:] @ guess[1:])
     guess[0] = min(guess[0], latest_s)
-    log_odds = _verdicts(pieces, parent, guess[None], _SLACKS[-1])[0, :, LOG_ODDS]
-    evidence = np.logaddexp(log_odds, 0).sum() + math.log(np.linalg.det(spread)) / 2
-    variances = _AHEAD_KM**2 + spread[1, 1]
-    ahead = (
-        _AHEAD_SHARES * np.exp(-(guess[1] ** 2) / (2 * variances)) / np.sqrt(math.tau * variances)
-    )
-    return _Trial(evidence, ahead.sum(), guess[0], math.sqrt(spread[0, 0]), guess[1])
+    verdicts = _verdicts(pieces, parent, guess[None], _FINE)[0]
+    sums = np.logaddexp(verdicts[:, [LOG_ODDS, PLACE_LOG_ODDS]], 0).sum(axis=0)
+    strain = 0 if free else guess[2:] @ loose[2:, 2:] @ guess[2:] / 2
+    return _Trial(parent, guess, spread, *(sums - strain).tolist())
 
 
 @kernel

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from wakeline.core.columns import Array
+from wakeline.core.columns import NO_TIME, Array
 from wakeline.space.linking import ORBIT, near_plane, planes_of
 
 _MOST_PARENTS = 64
@@ -83,6 +83,14 @@ class Pool:
             self.candidates.append(candidate)
         self.candidates[slot], self.orbits[slot] = candidate, orbit[0]
         self.planes[:, slot], self.seen_us[slot] = plane, now_us
+
+    def withdraw(self, key: str, since_us: int) -> Candidate | None:
+        """Take out a candidate, unless another tracklet has continued it."""
+        slot = self.slot(key, since_us)
+        if slot is None or self.candidates[slot].tracklets > 1:
+            return None
+        self.seen_us[slot] = NO_TIME
+        return self.candidates[slot]
 
     def table(self, since_us: int) -> pa.Table:
         slots = self._recent(since_us)

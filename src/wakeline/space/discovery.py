@@ -39,7 +39,7 @@ SETTINGS = (
     Setting("breakup.lookback_hours", 36.0, "How long before a piece is seen it may have left."),
     Setting("breakup.min_pieces", 4.0, "A breakup needs this many different objects."),
     Setting("breakup.min_log10_odds", 14.0, "And these odds against their meeting by chance."),
-    Setting("breakup.parent_odds", 20.0, "Below these odds, its parent is only a suspect."),
+    Setting("breakup.parent_odds", 100.0, "Below these odds, its parent is only a suspect."),
 )
 
 _MOST_RMS = 3.0  # beyond it a tracklet likely mixes objects
@@ -50,7 +50,12 @@ _TABLES = {
     "candidates": candidates.SCHEMA,
     "waiting": pa.schema([("key", pa.string()), ("sensor", pa.string())]),
     "unfinished": pa.schema(
-        [("key", pa.string()), ("candidate", pa.string()), ("seen_us", pa.int64())]
+        [
+            ("key", pa.string()),
+            ("candidate", pa.string()),
+            ("sensor", pa.string()),
+            ("seen_us", pa.int64()),
+        ]
     ),
     "clock": pa.schema([("key", pa.string()), ("time_us", pa.int64())]),
 }
@@ -79,8 +84,8 @@ class DiscoveryStage:
         self._pools: dict[str, Pool] = {}
         self._waiting: dict[str, list[str]] = {}
         """By sensor, the candidates that are yet to be led back."""
-        self._unfinished: dict[str, tuple[str, int]] = {}
-        """By tracklet that was open at an end of input, the candidate it was given to, and when."""
+        self._unfinished: dict[str, tuple[str, str, int]] = {}
+        """By tracklet that was open at an end of input, its candidate, its sensor and that time."""
 
     def step(self, batch: Batch) -> Batch:
         orbits, markers = batch[ORBITS.name], batch[MARKERS.name]
@@ -129,12 +134,12 @@ class DiscoveryStage:
         for row in snapshot["waiting"].to_pylist():
             self._waiting.setdefault(row["sensor"], []).append(row["key"])
         for row in snapshot["unfinished"].to_pylist():
-            self._unfinished[row["key"]] = row["candidate"], row["seen_us"]
+            self._unfinished[row["key"]] = row["candidate"], row["sensor"], row["seen_us"]
         self._clock_us = snapshot["clock"]["time_us"][0].as_py()
 
     @property
     def _since_us(self) -> int:
-        return max(self._clock_us - self._keep_us, NO_TIME)
+        return max(self._clock_us - self._keep_us, NO_TIME + 1)
 
     def _unmatched(self, orbits: pa.RecordBatch) -> list[Row]:
         """The rows that match nothing, or that may take back an earlier such row."""
@@ -156,25 +161,31 @@ class DiscoveryStage:
 
     def _take(self, row: Row) -> list[Row]:
         """The revisions of candidates that one orbit causes."""
-        pool = self._pools.setdefault(row["sensor"], Pool())
-        orbit, candidate = self._place(row, pool) if row["norad_id"] is None else (None, None)
-        written = [_candidate_row(row, candidate, orbit)] if candidate else []
-        given, _ = self._unfinished.pop(row["tracklet"], (None, 0))
-        if given and not (candidate and candidate.key == given):
+        sensor, tracklet = row["sensor"], row["tracklet"]
+        pool, candidate = self._pools.setdefault(sensor, Pool()), _first_sight(row)
+        given = self._unfinished.pop(tracklet, (None,))[0]
+        if given == tracklet and (early := pool.withdraw(tracklet, self._since_us)):
+            candidate = replace(candidate, event=early.event)
+        written = []
+        if row["norad_id"] is None:
+            orbit, candidate = self._place(row, candidate, pool)
+            written.append(_candidate_row(row, candidate, orbit))
+            if row["status"] != "closed":
+                for key, (_, its_sensor, seen_us) in list(self._unfinished.items()):
+                    if its_sensor == sensor and seen_us < self._since_us:
+                        del self._unfinished[key]
+                self._unfinished[tracklet] = candidate.key, sensor, row["time"]
+        if given and not (written and candidate.key == given):
             if (slot := pool.slot(given, self._since_us)) is not None:
                 written.append(_candidate_row(row, pool.candidates[slot], pool.orbits[slot, None]))
-            elif given == row["tracklet"]:
+            elif given == tracklet:
                 written.append(_candidate_row(row, _first_sight(row), None) | {"retracted": True})
-        if candidate and row["status"] != "closed":
-            recent = self._unfinished.items()
-            self._unfinished = {key: value for key, value in recent if value[1] >= self._since_us}
-            self._unfinished[row["tracklet"]] = candidate.key, max(self._clock_us, row["time"])
         return written
 
-    def _place(self, row: Row, pool: Pool) -> tuple[Array, Candidate]:
-        """The candidate that an orbit starts or continues. Only a closed tracklet is remembered."""
+    def _place(self, row: Row, candidate: Candidate, pool: Pool) -> tuple[Array, Candidate]:
+        """The candidate that an orbit starts or continues."""
         assert self._known
-        candidate, orbit, epoch_us = _first_sight(row), np.empty(1, ORBIT), row["epoch"]
+        orbit, epoch_us = np.empty(1, ORBIT), row["epoch"]
         elements, covariance = equinoctial(row["state"], row["covariance"])
         orbit[0] = epoch_us, elements, widen(elements, covariance, row["covariance"])
         sharp = row["covariance"][3:, 3:].trace() < _MOST_SIGMA_KM_S**2
@@ -190,17 +201,15 @@ class DiscoveryStage:
             candidate = pool.candidates[slot].continued(candidate, math.log10(around.odds))
             orbit = fuse(pool.orbits[slot, None], orbit)
             plane = planes_of(orbit["elements"], orbit["epoch_us"])[:, 0]
-        if row["status"] == "closed":
-            now_us = (
-                row["time"]
-                if self._clock_us == NO_TIME
-                else max(self._clock_us, min(row["time"], self._clock_us + self._keep_us))
-            )
-            pool.put(candidate, orbit, plane, now_us, self._since_us)
-            if len(slots) + 1 >= self._settings["breakup.min_pieces"] and stands_out(
-                orbit, around.crowd
-            ):
-                self._waiting.setdefault(candidate.sensor, []).append(candidate.key)
+            if row["status"] != "closed":
+                return orbit, candidate  # it will come again, and must not be fused twice
+        now_us = row["time"] if self._clock_us == NO_TIME else self._clock_us
+        pool.put(candidate, orbit, plane, now_us, self._since_us)
+        # A piece's second pass sharpens its breakup. Later ones add little.
+        is_news = candidate.event is None or candidate.tracklets <= 2
+        in_company = len(slots) + 1 >= self._settings["breakup.min_pieces"]
+        if is_news and in_company and stands_out(orbit, around.crowd):
+            self._waiting.setdefault(candidate.sensor, []).append(candidate.key)
         return orbit, candidate
 
     def _lead_back_some(self, turn: int, everything: bool) -> list[Row]:
@@ -261,9 +270,9 @@ class DiscoveryStage:
         assert self._known
         catalog, first, share = self._known.catalog, origin.suspects[0], origin.shares[0]
         odds = max(share, 1e-12) / max(1 - share, 1e-12)
-        named = odds >= self._settings["breakup.parent_odds"]
+        named = odds >= self._settings["breakup.parent_odds"] and share >= _LEAST_SUSPECT_SHARE
         suspects = zip(origin.suspects, origin.shares, strict=True)
-        rows = [row for row, share in suspects if row == first or share >= _LEAST_SUSPECT_SHARE]
+        rows = [row for row, share in suspects if share >= _LEAST_SUSPECT_SHARE]
         return {
             "kind": "breakup",
             "sensor": members[0].sensor,

@@ -39,8 +39,8 @@ EVENTS = Topic(
             ("sensor", pa.string()),
             ("norad_id", pa.int64()),  # the parent; null if the suspects cannot be told apart
             ("name", pa.string()),
-            ("suspects", pa.list_(pa.int64())),  # the likeliest first
-            ("parent_log10_odds", pa.float64()),  # of the first suspect against any other object
+            ("suspects", pa.list_(pa.int64())),  # the likeliest first; empty if it is uncatalogued
+            ("parent_log10_odds", pa.float64()),  # of the likeliest against any other object
             ("breakup_time", TIME),
             ("sigma_breakup_time_s", pa.float64()),
             ("pieces", pa.int32()),

@@ -36,13 +36,15 @@ PIECE = np.dtype(
     ]
 )
 # Columns of what `judge` writes about a piece. The first three are its miss, in sigmas.
-LOG_ODDS, SPEED_KM_S = 3, 4
+# PLACE_LOG_ODDS are those that it would have if it had left at a typical speed.
+LOG_ODDS, SPEED_KM_S, PLACE_LOG_ODDS, VERDICT_WIDTH = 3, 4, 5, 6
 
 STEP_S = 90.0
-_COARSE_SLACK = (STEP_S / 2, 60.0)  # in time, and in km of the parent's place along its orbit
+Slack = tuple[float, float, float]
+"""Sigmas of the parent: its time in s, and its place along and across its orbit in km."""
+
 _PIECES_EXPECTED = 10.0
 _KICKS_KM_S = (0.015, 0.045, 0.135)  # equally likely sigmas of a piece's velocity change, per axis
-_PARENT_KM = 0.5  # the error of a parent's elements across its orbit
 _LOST = -50.0
 _RATE, _DECAY, _REACH, _LEVEL_S = range(4)  # columns of `gaps`
 
@@ -67,14 +69,14 @@ def _miss(piece: Equinoctial, place: Vector) -> tuple[Vector, Vector]:
 
 @kernel
 def _judge(
-    piece: np.void, parent: State, time_s: float, slack: tuple[float, float], work: Array,
+    piece: np.void, parent: State, time_s: float, slack: Slack, work: Array,
     verdict: Array,
 ) -> None:  # fmt: skip
     """The log odds that a piece left the parent then, rather than being one of the crowd."""
     start, seconds, root = six(piece["elements"]), time_s - piece["epoch_s"], piece["root"]
     place, moving = (parent[0], parent[1], parent[2]), (parent[3], parent[4], parent[5])
     verdict[0] = verdict[1] = verdict[2] = verdict[SPEED_KM_S] = 0.0
-    verdict[LOG_ODDS] = _LOST
+    verdict[LOG_ODDS] = verdict[PLACE_LOG_ODDS] = _LOST
     if time_s > piece["first_seen_s"] + slack[0]:
         return
     for row in range(3):
@@ -94,7 +96,7 @@ def _judge(
             centre, velocity = miss, abreast
             kick = plus(velocity, -1.0, moving)
             kick_km_s = math.sqrt(dot(kick, kick))
-            slack_km = 10 + kick_km_s * (3 * slack[0] + slack[1] / 2)
+            slack_km = 8 + 4 * slack[2] + kick_km_s * (3 * slack[0] + slack[1] / 2)
             height_km = slack_km + 5 * (root[0, 0] + start[0] * piece["sigma_shape"])
             width_km = slack_km + 5 * start[0] * piece["sigma_tilt_rad"]
             if not (abs(miss[0]) < height_km and abs(miss[1]) < width_km):
@@ -110,9 +112,9 @@ def _judge(
             unsure_km2_s2 += dot(drift, drift) / 3
     kick_km2_s2 = kick_km_s * kick_km_s
     # The periodic terms are shared only as far as the velocities agree.
-    across_km2 = _PARENT_KM**2 + kick_km2_s2 * (25 + (slack[1] / 7) ** 2)
+    across_km2 = slack[2] ** 2 + kick_km2_s2 * (25 + (slack[1] / 7) ** 2)
     for row in range(3):
-        work[row, row] += across_km2 if row < 2 else 9 * across_km2 + slack[1] ** 2
+        work[row, row] += across_km2 if row < 2 else 4 * across_km2 + slack[1] ** 2
         verdict[row] = centre[row]
     if not factor(work):
         return
@@ -121,10 +123,12 @@ def _judge(
     for sigma in _KICKS_KM_S:
         variance = sigma * sigma + unsure_km2_s2
         kicked += math.exp(-kick_km2_s2 / (2 * variance)) / (variance * math.sqrt(variance)) / 3
-    density = kicked / (math.tau**3 * work[0, 0] * work[1, 1] * work[2, 2])
+    density = 1 / (math.tau**3 * work[0, 0] * work[1, 1] * work[2, 2])
     # Delaunay's variables keep volume, which gives that of a cell of equinoctial elements.
     cell = 2 * MU_KM3_S2**1.5 * math.sqrt(start[0]) / (1 + start[3] ** 2 + start[4] ** 2) ** 2
     log_odds = math.log(_PIECES_EXPECTED * density * cell / piece["crowd"]) - squares / 2
+    verdict[PLACE_LOG_ODDS] = max(_LOST, log_odds - 3 * math.log(_KICKS_KM_S[1]) - 1.5)
+    log_odds += math.log(kicked)
     verdict[LOG_ODDS] = log_odds if log_odds > _LOST else _LOST
     verdict[SPEED_KM_S] = kick_km_s
 
@@ -138,20 +142,23 @@ def _parent_at(parent: Array, time_s: float, ahead_km: float) -> State:
 
 @kernel
 def judge(
-    pieces: Array, parent: Array, trials: Array, slack: tuple[float, float], work: Array,
+    pieces: Array, parent: Array, trials: Array, slack: Slack, work: Array,
     verdicts: Array,
 ) -> None:  # fmt: skip
-    """Fill verdicts[trial, piece]. A trial is a time, and how far the parent was ahead in km."""
+    """Fill verdicts[trial, piece]. A trial is a time, and the parent's km ahead, up and aside."""
     for trial in range(len(trials)):
-        state = _parent_at(parent, trials[trial, 0], trials[trial, 1])
+        x, y, z, u, v, w = _parent_at(parent, trials[trial, 0], trials[trial, 1])
+        place, aside = (x, y, z), (y * w - z * v, z * u - x * w, x * v - y * u)
+        place = scaled(1 + trials[trial, 2] / math.sqrt(dot(place, place)), place)
+        state = (*plus(place, trials[trial, 3] / math.sqrt(dot(aside, aside)), aside), u, v, w)
         for at in range(len(pieces)):
             _judge(pieces[at], state, trials[trial, 0], slack, work, verdicts[trial, at])
 
 
 @kernel
 def scan(
-    pieces: Array, parents: Array, earliest_s: float, quorum: int, gaps: Array, work: Array,
-    verdict: Array, found: Array,
+    pieces: Array, parents: Array, earliest_s: float, slack: Slack, quorum: int, gaps: Array,
+    work: Array, verdict: Array, found: Array,
 ) -> None:  # fmt: skip
     """For each parent, the best sum of log odds at a time that suits the first piece, and when.
 
@@ -168,7 +175,7 @@ def scan(
             piece = pieces[at]
             k, h = piece["elements"][1] - parent[1], piece["elements"][2] - parent[2]
             loop = math.sqrt(k * k + h * h) + 3 * piece["sigma_shape"]
-            gaps[at, _REACH] = 2.5 * loop + 4 * _COARSE_SLACK[1] / parent[0]
+            gaps[at, _REACH] = 2.5 * loop + 4 * slack[1] / parent[0]
             gaps[at, _LEVEL_S] = earliest_s
         found[row, 0] = found[row, 1] = 0.0
         while time_s < pieces[0]["first_seen_s"] + STEP_S / 2:
@@ -195,7 +202,7 @@ def scan(
             state, total = _parent_at(parent, time_s, 0.0), 0.0
             for at in range(len(pieces)):
                 if gaps[at, _LEVEL_S] <= time_s and (total > 0 or at == 0):
-                    _judge(pieces[at], state, time_s, _COARSE_SLACK, work, verdict)
+                    _judge(pieces[at], state, time_s, slack, work, verdict)
                     total += max(verdict[LOG_ODDS], 0.0)
             if total > found[row, 0]:
                 found[row, 0], found[row, 1] = total, time_s

@@ -24,6 +24,7 @@ _THEORY_KM = 0.25  # what SGP4's mean elements leave out, on each axis
 _UNMATCHED_SHARE = 0.1  # of a catalogued family, how many more may fly unknown or out of place
 _UNSEEN_SIBLINGS = 0.2  # expected for each candidate
 _GATE = 22.5  # chi-square of six degrees, which one true pair in a thousand exceeds
+_MOST_COMPARED = 150  # pairwise; among more pieces than this a few repeats do not matter
 _CROWDED = 1e4  # times the density of strays
 _TRAIN_KM = 500.0  # how far along its orbit an object may be from its stale elements
 # Per family: its weight, and its spread in axis (km), eccentricity and plane (rad).
@@ -224,7 +225,7 @@ def fuse(earlier: Array, orbit: Array) -> Array:
 def could_be_one(orbits: Array) -> Array:
     """For each ORBIT, whether it may be another pass of one that comes before it in the array."""
     repeats = np.zeros(len(orbits), np.bool_)
-    _find_repeats(orbits, np.empty((3, 6, 6)), repeats)
+    _find_repeats(orbits[:_MOST_COMPARED], np.empty((3, 6, 6)), repeats)
     return repeats
 
 

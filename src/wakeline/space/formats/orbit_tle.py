@@ -19,6 +19,11 @@ _MOST_DRIFT_KM = 100.0  # one sigma along the orbit after one revolution
 _CLOSE_KM = 0.01
 _SECONDS_PER_RADIAN = 1000.0  # weighs a velocity error against one of position
 _NUDGES = np.array([1e-3, 1e-7, 1e-7, 1e-7, 1e-7, 1e-7])
+# Within 0.05 degrees of the equator SGP4's lunar terms fold the plane over, so try other starts.
+_TILTS = [
+    (0, 0),
+    *((size * math.cos(k), size * math.sin(k)) for size in (1e-4, 3e-4) for k in range(6)),
+]
 _CURE = "export it as OPM instead"
 
 
@@ -39,16 +44,17 @@ def tle_text(row: Mapping[str, Any]) -> str:
     if depth_km > 0:
         raise InputError(f"{orbit} has its perigee {depth_km:,.0f} km inside the Earth; {_CURE}.")
     number = UNKNOWN_NUMBER if row["norad_id"] is None else row["norad_id"]
-    elements = _fit_sgp4(number, microseconds(row["epoch"]), state)
-    if elements is None:
-        raise InputError(f"{orbit} has a state that no SGP4 elements give; {_CURE}.")
-    return "\n".join(tle_lines(elements, 0)) + "\n"
+    guess, _ = equinoctial(state, covariance)
+    for q, p in _TILTS:
+        start = guess + np.array([0, 0, 0, q, p, 0])
+        if elements := _fit_sgp4(number, microseconds(row["epoch"]), state, start):
+            return "\n".join(tle_lines(elements, 0)) + "\n"
+    raise InputError(f"{orbit} has a state that no SGP4 elements give; {_CURE}.")
 
 
-def _fit_sgp4(number: int, epoch_us: int, state: Array) -> Elements | None:
+def _fit_sgp4(number: int, epoch_us: int, state: Array, guess: Array) -> Elements | None:
     """Newton's method on SGP4 itself, which in high orbits adds the Sun and the Moon."""
     exact, weights = np.zeros((6, 6)), np.repeat([1.0, _SECONDS_PER_RADIAN], 3)
-    guess, _ = equinoctial(state, exact)
     best, least_km = None, _CLOSE_KM
     for _ in range(20):
         trials = [with_sigmas(one, exact)[0] for one in (guess, *(guess + np.diag(_NUDGES)))]
