@@ -11,6 +11,11 @@ demo: .venv/installed
 	$(BIN)/wakeline simulate sea -o demo/traffic.nm4 --zones demo/reserves.geojson
 	rm -rf demo/store
 	$(BIN)/wakeline run sea demo/traffic.nm4 --zones demo/reserves.geojson --store demo/store
+	$(BIN)/wakeline simulate space -o demo/radar
+	rm -f demo/released.csv
+	$(BIN)/wakeline run space demo/radar/detections.csv --sensor demo/radar/sensor.json \
+		--whitelist demo/radar/whitelist.txt --catalog demo/radar/catalog.tle \
+		--to demo/released.csv --store demo/store
 	@echo "To put wakeline on your path: . $(BIN)/activate"
 
 test: .venv/installed-dev

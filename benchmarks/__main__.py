@@ -4,7 +4,7 @@ import platform
 import sys
 from importlib.metadata import version
 
-from benchmarks import decoding, live, loading, startup
+from benchmarks import decoding, live, loading, radar, startup
 
 PARTS = {
     "decoding": decoding.main,
@@ -12,6 +12,9 @@ PARTS = {
     "memory": loading.memory,
     "live": live.main,
     "startup": startup.main,
+    "radar": radar.main,
+    "radar-http": radar.http,
+    "radar-memory": radar.memory,
 }
 PACKAGES = ("wakeline", "numba", "pyarrow", "duckdb", "marlin-py", "aiscat", "libais", "pyais")
 

@@ -36,3 +36,10 @@ def store(tmp_path):
 @pytest.fixture
 def other_store(tmp_path):
     return wakeline.open(tmp_path / "other store [1]'s")
+
+
+@pytest.fixture(scope="session")
+def radar(tmp_path_factory):
+    from tests.space.radar_files import RadarFiles
+
+    return RadarFiles.make(tmp_path_factory.mktemp("radar"))

@@ -107,7 +107,7 @@ def test_status(folder):
     [
         ("run sea nowhere", "Cannot open nowhere"),
         ("run sea prose", "no column for"),
-        ("run sea empty", "empty holds no"),
+        ("run sea empty", "is empty"),
         ("run sea broken", "line 1: bad checksum"),
         ("run sea log", "--redo"),
         ("run sea log --zones prose --store new", "prose"),

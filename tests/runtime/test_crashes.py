@@ -61,7 +61,7 @@ def test_50_kills_at_random_moments_change_nothing(store, other_store, large):
     assert resumed
 
 
-@pytest.mark.parametrize("room_bytes", [20_000, 3_000_000, 15_000_000])
+@pytest.mark.parametrize("room_bytes", [20_000, 3_000_000, 10_000_000])
 def test_running_out_of_room_is_a_clear_error_and_loses_nothing(store, tmp_path, room_bytes):
     """A limit on the size of files makes writes fail as a full disk does, and needs no root."""
     store.run("sea", saved(tmp_path / "small", traffic(5, 1, day=2)))

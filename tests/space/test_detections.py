@@ -68,7 +68,7 @@ def test_every_form_gives_the_same_detection(tmp_path, kind):
         (tdm(range_km="nan"), "out of range"),
         (f"{HEADER}\n7,2026-02-01T06:00:00Z,10,80,NaN,0\n", "no range_km"),
         ("epoch,azimuth,elevation\n", "no column for range_km"),
-        ('<?xml version="1.0"?>\n<tdm id="CCSDS_TDM_VERS">', "XML"),
+        ('<?xml version="1.0"?>\n<tdm id="CCSDS_TDM_VERS">\n', "XML"),
     ],
 )
 def test_what_cannot_be_used_is_named(tmp_path, text, cause):
@@ -130,3 +130,10 @@ class TestTableContract(DecoderContract):
         return lambda: DetectionTable(
             Sample("", lambda: iter([Lines.split(content)]), {}), "a"
         ), content
+
+
+def test_joined_tables_are_each_read_by_their_own_header(tmp_path):
+    narrow = "range_km,elevation_deg,azimuth_deg,epoch\n550.25,80,10.5,2026-02-01T06:00:00.5Z\n"
+    rows = read(tmp_path, (FILES["CSV"] + narrow) * 3)
+    assert rows["range_km"].to_pylist() == [550.25] * 6
+    assert rows["tracklet_id"].to_pylist() == ["7", None] * 3

@@ -19,6 +19,7 @@ from wakeline.tables.header import Column, Header, fold
 from wakeline.tables.numbers import OUT_OF_RANGE, UNREADABLE, NumberColumns
 from wakeline.tables.records import RecordFinder, Records
 from wakeline.tables.render import characters_in
+from wakeline.tables.split import Splitter
 from wakeline.tables.times import LocalTimes
 
 DATE_ORDER = Setting(
@@ -71,7 +72,7 @@ class TableReader:
         self._numbers = NumberColumns(
             [c for c in self._columns if c.type not in (TIME, pa.string())]
         )
-        self._bind(header)
+        self._bind(header, self._finder.splitter)
         for cells, _ in surveyed():
             self._numbers.survey(cells)
             break
@@ -79,9 +80,8 @@ class TableReader:
             if column.type == TIME and column.vital:
                 self._times[column.name].survey(surveyed(), sample.name, usual_order)
 
-    def _bind(self, header: Header) -> None:
+    def _bind(self, header: Header, splitter: Splitter) -> None:
         """Points each column at its field under `header`."""
-        splitter = self._finder.splitter
         self._header, self._fields = header, {}
         self._in_utc, factors = set(), {}
         for column in self._columns:
@@ -135,7 +135,7 @@ class TableReader:
 
     def _read(self, records: Records) -> Decoded:
         if records.header is not self._header:
-            self._bind(records.header)
+            self._bind(records.header, records.splitter)
         read = self._numbers.read(records.cells)
         for name, times in self._times.items():
             times_us, zoned, faults = times.read(records.cells)
