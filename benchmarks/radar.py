@@ -1,4 +1,4 @@
-"""`wakeline run space` on simulated days, with 1,000 whitelisted objects among a whole catalogue."""
+"""`wakeline run space` on simulated days, with 1,000 of a whole catalogue whitelisted."""
 
 import asyncio
 import json

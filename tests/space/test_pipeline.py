@@ -8,7 +8,7 @@ import pytest
 from sgp4.api import Satrec
 
 from tests.space.radar_files import RadarFiles, read_csv
-from tests.stores import command, eventually, one, running
+from tests.stores import command, eventually, everything, one, running
 from wakeline.connectors.posts import Posts
 
 
@@ -48,6 +48,13 @@ def test_a_release_is_traced_to_its_decision_and_its_line(store, radar):
     lines = command("export", id, "--to", "tle", "--store", store.folder).stdout.decode()
     assert Satrec.twoline2rv(*lines.splitlines()).satnum == number
     assert store.export(id).startswith("CCSDS_OPM_VERS")
+
+
+def test_compaction_changes_no_row(store, radar):
+    store.run("space", radar.detections, compact=False, **radar.reference)
+    before = everything(store)
+    store.compact()
+    assert everything(store) == before
 
 
 def test_one_store_takes_several_sensors_with_the_same_ids(store, radar, tmp_path):

@@ -141,8 +141,7 @@ def test_letters_that_are_not_utf8_are_never_lost_silently():
         (FIRST + SECOND, "has no column for vessel, lat, lon .*header line"),
         (CLEAN.replace("lon", "lengde"), "has no column for lon .*'lengde'"),
         ('{"mmsi": 1, "at": {"lat": 60, "lon": 5}}', "has no column for lat, lon .*flat JSON"),
-        (f"[{','.join(OBJECTS)}]", "is JSON, but not a list of objects"),
-        (json.dumps([json.loads(OBJECTS[0])], indent=2), "is JSON, but not a list of objects"),
+        (json.dumps({"data": [json.loads(OBJECTS[0])]}, indent=2), "is JSON, but not a list of"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
 )

@@ -143,7 +143,7 @@ def _write_history(rows: pa.RecordBatch, topic: Topic, sink: object) -> None:
         rows = pc.take(rows, order, boundscheck=False)
     encodings = {}  # other columns repeat within a key, and zstd does best on them as they are
     for field in rows.schema:
-        if pa.types.is_list(field.type):
+        if field.type == pa.list_(pa.int64()):
             encodings[f"{field.name}.list.element"] = "DELTA_BINARY_PACKED"
         elif field.type == pa.float64():
             encodings[field.name] = "BYTE_STREAM_SPLIT"
