@@ -197,7 +197,8 @@ class FilterStage:
         last_us = int(pool.tracks["last_us"][tracklet.slot])
         decision = self._review(tracklet, ending=ending)
         heir = self._open(tracklet.lane, first, last_us)
-        is_barred = ending == "switched" or decision.reason == rules.STOPPED_MATCHING
+        was_it = decision.verdict == rules.RELEASED or decision.reason == rules.CLAIMED_TWICE
+        is_barred = (was_it and ending == "switched") or decision.reason == rules.STOPPED_MATCHING
         heir.barred = decision.norad_id if is_barred else None
         loop.replay(self._cursors, pool.rows, pool.tracks, heir.slot, self._judge.radars, first)
 

@@ -20,6 +20,7 @@ from wakeline.space.filter_track import (
     ROW_CHI_SQUARE,
     SETTLED_ROWS,
     STRANGER,
+    forget_drift,
     is_copy,
     is_possible,
     link,
@@ -42,6 +43,7 @@ MOST_ROWS = 20_000
 LONGEST_US = 30 * MINUTE_US
 _FIRST_JUDGED_ROWS = 8
 _FIRST_JUDGED_US = SECOND_US // 4
+_LOOSE_US = SECOND_US // 2
 _WATCHED_US = 4 * SECOND_US
 _UNWATCHED_US = 30 * SECOND_US
 _TICK, _END = int(Marker.TICK), int(Marker.END)
@@ -177,9 +179,9 @@ def _is_due(track: Any) -> bool:
         )
     if track.watched:
         came_of_age = track.judged_us < track.start_us + YOUNG_US <= track.last_us
-        return bool(
-            came_of_age or track.fitted >= 3 * track.judged_rows or waited_us >= _WATCHED_US
-        )
+        is_loose = track.passing and track.loose_us > track.judged_us
+        has_grown = came_of_age or track.fitted >= 3 * track.judged_rows
+        return bool(has_grown or waited_us >= (_LOOSE_US if is_loose else _WATCHED_US))
     return bool(waited_us >= _UNWATCHED_US)
 
 
@@ -228,11 +230,9 @@ def restart(tracks: Array, slot: int, time_us: int) -> None:
     """Forget where the object is."""
     track = tracks[slot]
     track.fitted = track.misses = track.stranger_rows = track.judged_rows = 0
-    track.drift_variance = track.drift_chi_square = 0.0
-    for channel in range(4):
-        track.drift[channel] = 0.0
+    forget_drift(track)
     track.latest = track.stranger_head = NONE
-    track.last_us = track.judged_us = time_us
+    track.last_us = track.judged_us = track.loose_us = time_us
     track.sure_us, track.watched, track.passing = NO_TIME, True, False
 
 

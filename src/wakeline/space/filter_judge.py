@@ -10,10 +10,11 @@ from wakeline.core.columns import Array
 from wakeline.core.settings import Settings
 from wakeline.space import filter_rules as rules
 from wakeline.space import filter_score as scores
+from wakeline.space.filter_kalman import ESTIMATE
 from wakeline.space.filter_radar import learn, radar_records
 from wakeline.space.filter_rules import RELEASED, UNDECIDED, WITHHELD, Claim, Decision
 from wakeline.space.filter_sky import Sky
-from wakeline.space.filter_track import CONTESTED, FEWEST_ROWS, OUTLIER, ROW_CHI_SQUARE
+from wakeline.space.filter_track import CONTESTED, FEWEST_ROWS, OUTLIER, ROW_CHI_SQUARE, retrace
 from wakeline.space.fit import fit_orbit
 from wakeline.space.sensor import Sensor
 from wakeline.space.whitelist_boxes import Box, place_in_boxes
@@ -85,8 +86,13 @@ class Judge:
             picked = picked[picked != dropped[-1]]
         is_short = len(picked) < FEWEST_ROWS or (is_young and not has_rivals)
         finding = self._weigh(candidates, is_short)
-        if dropped and finding.decision.verdict == RELEASED:
+        if (
+            dropped
+            and finding.decision.norad_id is not None
+            and found[scores.WORST] < ROW_CHI_SQUARE
+        ):
             rows["fate"][dropped] = OUTLIER
+            retrace(rows, tracks, slot, self.radars, np.empty(ESTIMATE))
         return finding
 
     def by_own_orbit(self, finding: Finding, members: Array, radar: int) -> Finding:

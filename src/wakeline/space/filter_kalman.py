@@ -12,23 +12,31 @@ import numpy as np
 from wakeline.core.blocks import on_stack
 from wakeline.core.columns import Array
 from wakeline.jit import inline, kernel
-from wakeline.space.filter_motion import ZERO, coast, frame_of, put_vector, sight_axes, vector_at
+from wakeline.space.filter_motion import (
+    ZERO,
+    coast,
+    frame_of,
+    put_vector,
+    sight_axes,
+    unit,
+    vector_at,
+)
 from wakeline.space.filter_radar import AZIMUTH, ELEVATION, RANGE, RATE
-from wakeline.space.frames import Vector
+from wakeline.space.frames import EARTH_RATE_RAD_S, Vector
 from wakeline.space.matrices import dot, plus, scaled
 
 _COVARIANCE = 6
 MISSES = 42
 """Where the four misses start, each in units of its own sigma."""
 SPREAD = 46
-"""The product of their variances."""
+"""The product of their variances, each over that of the noise alone."""
 ESTIMATE = 47
 
 _ANY_SPEED_KM_S = 6.0
 _UNMODELLED_KM2_S3 = 1e-7  # a random acceleration that covers drag and what biases bend
 _RATE_BIAS_S = 3.0  # lets range drift from its rate, as it does when the rate is biased
 _CURVATURE = 3.0  # allows for the error of linearising, which repeats from row to row
-_VAGUE_SPEED = 400.0
+_VAGUE_S = 12.0  # with less, the misses of the first two seconds run to one side
 _MOST_GRAVITY_KM_S2 = 0.012
 
 
@@ -73,14 +81,14 @@ def advance(before: Array, after: Array, span_s: float, row: Any, radar: Any, bi
         row.azimuth_deg - bias[AZIMUTH], row.elevation_deg - bias[ELEVATION]
     )
     range_km = row.range_km - bias[RANGE]
-    after[SPREAD] = 1.0
+    after[SPREAD] = 1 / _noise(row, range_km, radar)
     # The angles come first: they are linear, and bring a vague prediction close for the rest.
     for channel, axis in ((AZIMUTH, sideways), (ELEVATION, upward)):
         variance = (range_km * math.radians(radar.sigma[channel])) ** 2
         _weigh(after, channel, axis, ZERO, -dot(vector_at(after, 0), axis), variance)
     position = vector_at(after, 0)
     distance_km = math.sqrt(dot(position, position))
-    across_km2 = _trace(after, 0) - _variance_along(after, sight)
+    across_km2 = _variance_across(after, 0, sight)
     variance = radar.sigma[RANGE] ** 2 + _CURVATURE * (across_km2 / range_km) ** 2
     _weigh(after, RANGE, scaled(1 / distance_km, position), ZERO, range_km - distance_km, variance)
     _weigh_rate(after, row, radar, bias, sight)
@@ -91,16 +99,25 @@ def advance(before: Array, after: Array, span_s: float, row: Any, radar: Any, bi
 
 
 @inline
+def _noise(row: Any, range_km: float, radar: Any) -> float:
+    """The product of the variances of a detection's measurements."""
+    sigmas = math.radians(range_km) ** 2 * radar.sigma[AZIMUTH] * radar.sigma[ELEVATION]
+    sigmas *= radar.sigma[RANGE] * (1.0 if math.isnan(row.range_rate_km_s) else radar.sigma[RATE])
+    return float(sigmas**2)
+
+
+@inline
 def _trace(estimate: Array, first: int) -> float:
     at = _COVARIANCE + 7 * first
     return estimate[at] + estimate[at + 7] + estimate[at + 14]  # type: ignore[no-any-return]
 
 
 @inline
-def _variance_along(estimate: Array, axis: Vector) -> float:
-    variance = 0.0
+def _variance_across(estimate: Array, first: int, axis: Vector) -> float:
+    """Of the position if `first` is 0, and of the velocity if it is 3."""
+    variance = _trace(estimate, first)
     for i in range(3):
-        variance += axis[i] * dot(vector_at(estimate, _COVARIANCE + 6 * i), axis)
+        variance -= axis[i] * dot(vector_at(estimate, _COVARIANCE + 7 * first + 6 * i), axis)
     return variance
 
 
@@ -119,12 +136,16 @@ def _predict(before: Array, after: Array, span_s: float, radar: Any) -> None:
             after[at + 21] = speed
     # The range rate grows with the square of the speed across, which no linear filter can follow
     # while that speed is vague. Letting it wander until then keeps the filter honest.
-    wander = _VAGUE_SPEED * (_trace(after, 3) * span_s / dot(position, position)) ** 2
+    sight = unit(position)
+    doubt_km2_s4 = _variance_across(after, 3, sight) ** 2 / dot(position, position)
+    wander = doubt_km2_s4 * abs(span_s) * max(_VAGUE_S, abs(span_s))
     for i in range(3):
         for j in range(3):
-            after[_COVARIANCE + 21 + 6 * i + j] += wander * position[i] * position[j]
+            after[_COVARIANCE + 21 + 6 * i + j] += wander * sight[i] * sight[j]
     kick = _UNMODELLED_KM2_S3 * abs(span_s)
     drift = radar.sigma[RATE] ** 2 * abs(span_s) * max(_RATE_BIAS_S, abs(span_s))
+    # The Coriolis force is as vague as the velocity.
+    kick += (2 * EARTH_RATE_RAD_S) ** 2 * _trace(before, 3) * span_s**2
     for i in range(3):
         at = _COVARIANCE + 7 * i
         after[at] += kick * span_s**2 / 3 + drift
@@ -143,7 +164,7 @@ def _weigh_rate(estimate: Array, row: Any, radar: Any, bias: Array, sight: Vecto
     outward = scaled(per_km, position)
     rate_km_s = dot(outward, velocity)
     turning = scaled(per_km, plus(velocity, -rate_km_s, outward))
-    across_km2 = _trace(estimate, 0) - _variance_along(estimate, sight)
+    across_km2 = _variance_across(estimate, 0, sight)
     variance = (
         radar.sigma[RATE] ** 2 + _CURVATURE * across_km2 * _trace(estimate, 3) * per_km**2 / 2
     )

@@ -50,6 +50,7 @@ _ERRORS = (
 _PER_SECOND = 1e-3  # an orbit turns an error of position into one of velocity at about this rate
 _USUAL_ERROR_KM = 10.0  # elements with a larger predicted error compete from further away
 _FRESH_ERROR_KM = 1.5  # and with a larger one than this, they pass a wider gate
+_LOW_ORBIT_KM = 7000.0
 _ANY_ORBIT = (300.0, 300.0, 300.0, 3.0, 3.0, 3.0)
 
 _OFFSETS = 6
@@ -146,6 +147,8 @@ def score(
             if candidate[LIKELIHOOD] >= best:
                 best = candidate[LIKELIHOOD]
                 _test(candidate, normal, radar, states[at, ERROR_KM], gate, work)
+                # Unknown objects thin out with height, as the volume that holds them grows.
+                candidate[ANY_ORBIT] -= 1.5 * math.log(dot(position, position) / _LOW_ORBIT_KM**2)
                 _check_rows(candidate, work, design, len(picked), measured)
 
 

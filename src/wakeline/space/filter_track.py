@@ -7,7 +7,7 @@ import numpy as np
 
 from wakeline.core.columns import SECOND_US, Array
 from wakeline.jit import inline, kernel
-from wakeline.space.filter_kalman import ESTIMATE, MISSES, advance, begin
+from wakeline.space.filter_kalman import ESTIMATE, MISSES, SPREAD, advance, begin
 
 NONE = -1
 
@@ -44,6 +44,7 @@ TRACK = np.dtype(
         ("start_us", "i8"),
         ("last_us", "i8"),  # of the latest row that fitted
         ("sure_us", "i8"),  # rows up to here are borne out by those after them
+        ("loose_us", "i8"),  # of the latest row whose prediction was too vague to test it by
         ("released_us", "i8"),
         ("now_us", "i8"),  # of whatever is decided or released next
         ("heard_us", "i8"),  # by the clock, which a sensor may lag
@@ -78,6 +79,7 @@ FEWEST_ROWS = 3
 SETTLED_ROWS = 5
 _CALM_CHI_SQUARE = 14.0
 _DRIFTED_CHI_SQUARE = 50.0
+_LOOSE_SPREAD = 3.0
 _DRIFT_S = 0.4
 _GROSS_CHI_SQUARE = 60.0  # a lone outlier says nothing of drift
 
@@ -161,6 +163,8 @@ def take(track: Any, rows: Array, at: int, radar: Any, trial: Array, limits: Any
         return _follow_stranger(track, row, at, radar, trial)
     _keep(trial, track.estimate)
     track.fitted, track.latest, track.last_us = track.fitted + 1, at, row.time_us
+    if trial[SPREAD] > _LOOSE_SPREAD:
+        track.loose_us = row.time_us
     track.misses, track.stranger_rows, track.stranger_head = 0, 0, NONE
     if track.drift_chi_square < _CALM_CHI_SQUARE:
         is_sparse = row.time_us - track.start_us > limits.confirm_us * track.rows
@@ -225,6 +229,30 @@ def _follow_stranger(track: Any, row: Any, at: int, radar: Any, trial: Array) ->
     return STRANGER if track.stranger_rows >= enough else SAME
 
 
+@kernel
+def retrace(rows: Array, tracks: Array, slot: int, radars: Array, trial: Array) -> None:
+    """Follow the object again from the start, after some of its rows proved to be outliers."""
+    track = tracks[slot]
+    at, radar, track.fitted = track.head, radars[track.radar], 0
+    while at != NONE:
+        if rows[at].fate <= CONTESTED:
+            if track.fitted:
+                try_row(track, rows[at], radar, trial)
+                _keep(trial, track.estimate)
+            else:
+                begin(track.estimate, rows[at], radar, track.bias)
+            track.fitted, track.latest, track.last_us = track.fitted + 1, at, rows[at].time_us
+        at = rows[at].next
+    forget_drift(track)
+
+
+@inline
+def forget_drift(track: Any) -> None:
+    track.drift_variance = track.drift_chi_square = 0.0
+    for channel in range(4):
+        track.drift[channel] = 0.0
+
+
 @inline
 def pause(track: Any) -> None:
     """No row has come to bear out the last ones, so they stand unless something spoke against."""
@@ -236,10 +264,13 @@ def pause(track: Any) -> None:
 @inline
 def release(track: Any, rows: Array, releases: Array, cursor: Any) -> None:
     """Let out the good rows that are borne out, if the verdict allows."""
+    # A row that the tracker could not test waits for the fit of the next verdict to test it.
+    is_loose = track.loose_us > track.judged_us
+    until_us = min(track.sure_us, track.judged_us) if is_loose else track.sure_us
     while track.passing and track.held != NONE:
         row = rows[track.held]
         if row.fate == GOOD and row.time_us > track.released_us:
-            if row.time_us > track.sure_us:
+            if row.time_us > until_us:
                 return
             out = releases[cursor.releases]
             out.row, out.time_us, out.turn = track.held, track.now_us, cursor.turn
@@ -247,7 +278,7 @@ def release(track: Any, rows: Array, releases: Array, cursor: Any) -> None:
             cursor.releases += 1
             track.released, track.released_us = track.released + 1, row.time_us
         elif row.fate == CONTESTED:
-            if row.time_us > track.sure_us:
+            if row.time_us > until_us:
                 return
             track.released_us = max(track.released_us, row.time_us)
         track.held = row.next
