@@ -22,7 +22,6 @@ from wakeline.space.lead_back import (
     PIECE,
     PLACE_LOG_ODDS,
     SPEED_KM_S,
-    STEP_S,
     VERDICT_WIDTH,
     Slack,
     judge,
@@ -37,18 +36,18 @@ _SCANNED_PIECES = 16
 _FITTED_PIECES = 32
 _FINALISTS = 6
 _FINALIST_SHARE = 0.6  # of the best coarse sum
-_STAND_INS = 4  # pieces whose orbits are tried in place of an uncatalogued parent's
+_STAND_INS = 2  # pieces whose orbits are tried in place of an uncatalogued parent's
 # Each round of least squares allows for less error in the guess that it starts from.
 _FINE = (0.0, 2.0, 0.5)
 _SLACKS = (
-    (STEP_S / 2, 60.0, 0.5),
+    (45.0, 60.0, 0.5),
     (30.0, 30.0, 0.5),
     (10.0, 10.0, 0.5),
     (3.0, 3.0, 0.5),
     _FINE,
     _FINE,
 )
-_FREE_SLACKS = ((STEP_S / 2, 150.0, 8.0), (45.0, 80.0, 5.0), (30.0, 30.0, 2.0), *_SLACKS[2:])
+_FREE_SLACKS = ((90.0, 150.0, 8.0), (45.0, 80.0, 5.0), (30.0, 30.0, 2.0), *_SLACKS[2:])
 _TRIALS = np.eye(5, 4, -1)
 # Weak priors on a trial keep each step finite. Only those across a known orbit are meant as such.
 _LOOSE = np.diag(1 / np.square([600.0, 300.0, 1.5, 1.5]))
@@ -166,12 +165,12 @@ def _best_free(pieces: Array, earliest_s: float, least_pieces: int) -> _Trial | 
     parents = np.array(
         [
             (*advanced(tuple(piece["elements"].tolist()), -float(piece["epoch_s"]), 0.0), 0.0)
-            for piece in pieces[np.append(0, sharpest)[:_STAND_INS]]
+            for piece in pieces[sharpest[:_STAND_INS]]
         ]
     )
-    sums, times_s = _scan(pieces, parents, earliest_s, _FREE_SLACKS[0], least_pieces)
-    best = np.argsort(-sums, kind="stable")[:2]
-    trials = [_refine(pieces, parents[at], times_s[at], free=True) for at in best if sums[at]]
+    few = pieces[: _SCANNED_PIECES // 2]
+    sums, times_s = _scan(few, parents.reshape(-1, 7), earliest_s, _FREE_SLACKS[0], least_pieces)
+    trials = [_refine(pieces, parents[at], times_s[at], free=True) for at in np.flatnonzero(sums)]
     return max(trials, key=lambda trial: trial.place_log_odds, default=None)
 
 
@@ -194,8 +193,8 @@ def load_kernels(known: Known) -> None:
     could_be_one(fuse(orbit, orbit))
     pieces = as_pieces(orbit, orbit["epoch_us"], np.ones(1), now_us)
     known.near(np.zeros(4), now_us)
-    parents = known.parents(first, now_us, -STEP_S)
-    _scan(pieces, parents[:0], -STEP_S, _FINE, 1)
+    parents = known.parents(first, now_us, -60.0)
+    _scan(pieces, parents[:0], -60.0, _FINE, 1)
     _verdicts(pieces, parents[0], _TRIALS, _FINE)
 
 

@@ -39,13 +39,13 @@ PIECE = np.dtype(
 # PLACE_LOG_ODDS are those that it would have if it had left at a typical speed.
 LOG_ODDS, SPEED_KM_S, PLACE_LOG_ODDS, VERDICT_WIDTH = 3, 4, 5, 6
 
-STEP_S = 90.0
 Slack = tuple[float, float, float]
 """Sigmas of the parent: its time in s, and its place along and across its orbit in km."""
 
 _PIECES_EXPECTED = 10.0
 _KICKS_KM_S = (0.015, 0.045, 0.135)  # equally likely sigmas of a piece's velocity change, per axis
 _LOST = -50.0
+_ENOUGH_HITS = 8  # pieces that fit, to rank a parent for the closer look
 _RATE, _DECAY, _REACH, _LEVEL_S = range(4)  # columns of `gaps`
 
 
@@ -164,6 +164,7 @@ def scan(
 
     Only times at which a quorum of pieces is level with the parent along the orbit are judged.
     """
+    step_s = 2 * slack[0]
     for at in range(len(pieces)):
         elements = six(pieces[at]["elements"])
         gaps[at, _RATE], gaps[at, _DECAY] = secular_rates(elements)[2], decay_sigma_km_s(elements)
@@ -178,7 +179,7 @@ def scan(
             gaps[at, _REACH] = 2.5 * loop + 4 * slack[1] / parent[0]
             gaps[at, _LEVEL_S] = earliest_s
         found[row, 0] = found[row, 1] = 0.0
-        while time_s < pieces[0]["first_seen_s"] + STEP_S / 2:
+        while time_s < pieces[0]["first_seen_s"] + slack[0]:
             level, soonest_s = 0, math.inf
             for at in range(len(pieces)):
                 if gaps[at, _LEVEL_S] <= time_s:
@@ -197,13 +198,15 @@ def scan(
                     if at == 0:
                         break
             if level < quorum:
-                time_s = max(soonest_s, time_s + STEP_S)
+                time_s = max(soonest_s, time_s + step_s)
                 continue
-            state, total = _parent_at(parent, time_s, 0.0), 0.0
+            state, total, hits, misses = _parent_at(parent, time_s, 0.0), 0.0, 0, 0
             for at in range(len(pieces)):
-                if gaps[at, _LEVEL_S] <= time_s and (total > 0 or at == 0):
+                if gaps[at, _LEVEL_S] <= time_s and misses <= 2 * hits and hits < _ENOUGH_HITS:
                     _judge(pieces[at], state, time_s, slack, work, verdict)
                     total += max(verdict[LOG_ODDS], 0.0)
+                    hits += verdict[LOG_ODDS] > 0
+                    misses += verdict[LOG_ODDS] <= 0
             if total > found[row, 0]:
                 found[row, 0], found[row, 1] = total, time_s
-            time_s += STEP_S
+            time_s += step_s

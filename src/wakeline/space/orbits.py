@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pyarrow as pa
 
-from wakeline.core.columns import TIME, Array, record_batch, to_numpy
+from wakeline.core.columns import TIME, Array, record_batch, to_arrow, to_numpy
 from wakeline.core.settings import Setting, Settings
 from wakeline.core.stage import Batch, Rule, Snapshot, StateMismatch
 from wakeline.core.topic import TURN, Marker, Parents, Topic
@@ -20,6 +20,7 @@ from wakeline.space.topics import DETECTIONS, MARKERS, TRACKLETS
 SETTINGS = (
     Setting("orbit.min_detections", 2.0, "A fit that keeps fewer detections gives no orbit."),
     Setting("orbit.max_rms", 10.0, "Nor does one whose residuals are more sigmas than this."),
+    Setting("orbit.max_chi_square", 100.0, "An orbit is not named after elements that fit worse."),
 )
 
 STATE = ("x_km", "y_km", "z_km", "vx_km_s", "vy_km_s", "vz_km_s")
@@ -73,6 +74,7 @@ class OrbitStage:
         self._sensors = sensors
         self._least_used = settings["orbit.min_detections"]
         self._most_rms = settings["orbit.max_rms"]
+        self._most_chi_square = settings["orbit.max_chi_square"]
         self._markers = 0
         self._count = 0
         self._whole = np.empty((3, 0), np.int64)  # by _SEQUENCE, _EPOCH_US and _ARRIVED
@@ -90,7 +92,7 @@ class OrbitStage:
         self._markers += len(markers)
         if len(self._measured[0]) > 16 * _LEAST_ROOM:
             self._compact(0)  # gives back the room of a large batch
-        return {ORBITS.name: _rows(tracklets, fits)} if fits else {}
+        return {ORBITS.name: _rows(tracklets, fits, self._most_chi_square)} if fits else {}
 
     def snapshot(self) -> Snapshot:
         kept = self._waiting()
@@ -116,9 +118,7 @@ class OrbitStage:
         self._whole[_EPOCH_US, new] = to_numpy(detections["epoch"])
         self._whole[_ARRIVED, new] = self._markers
         if len(marker_turns):
-            starts = to_numpy(detections["turn"]).searchsorted(marker_turns)
-            lengths = np.diff(starts, prepend=0, append=len(detections))
-            self._whole[_ARRIVED, new] += np.repeat(np.arange(len(lengths)), lengths)
+            self._whole[_ARRIVED, new] += marker_turns.searchsorted(to_numpy(detections["turn"]))
         for row, name in enumerate(_MEASURES):
             self._measured[row, new] = to_numpy(detections[name])
         self._count = new.stop
@@ -166,9 +166,13 @@ class OrbitStage:
         return fits
 
 
-def _rows(tracklets: pa.RecordBatch, fits: dict[int, tuple[Fit, int]]) -> pa.RecordBatch:
+def _rows(
+    tracklets: pa.RecordBatch, fits: dict[int, tuple[Fit, int]], most_chi_square: float
+) -> pa.RecordBatch:
     if len(fits) < len(tracklets):
-        tracklets = tracklets.select([*_COPIED, "sequence"]).take(pa.array(list(fits), pa.int64()))
+        tracklets = tracklets.select([*_COPIED, "chi_square", "sequence"]).take(
+            pa.array(list(fits), pa.int64())
+        )
     numbers = np.empty((len(STATE) + len(ELEMENTS) + 1, len(fits)))
     counts = np.empty((2, len(fits)), np.int32)
     for at, (fit, given) in enumerate(fits.values()):
@@ -178,10 +182,19 @@ def _rows(tracklets: pa.RecordBatch, fits: dict[int, tuple[Fit, int]]) -> pa.Rec
     covariances = np.concatenate([fit.covariance.ravel() for fit, _ in fits.values()])
     offsets = np.arange(0, len(covariances) + 1, 36, dtype=np.int32)
     columns = {name: tracklets[name] for name in _COPIED}
-    columns |= dict(zip((*STATE, *ELEMENTS, "rms"), numbers, strict=True))
+    # The filter's best object may be only the nearest sibling of one that it does not know.
+    if (misfits := to_numpy(tracklets["chi_square"]) > most_chi_square).any():
+        columns["norad_id"] = np.where(misfits, -1, to_numpy(columns["norad_id"]))
+    # One conversion and its slices cost far less than one for each column.
+    flat, count = to_arrow(numbers.ravel(), pa.float64()), len(fits)
+    columns |= {
+        name: flat.slice(at * count, count) for at, name in enumerate((*STATE, *ELEMENTS, "rms"))
+    }
     columns |= {
         "epoch": np.array([fit.epoch_us for fit, _ in fits.values()]),
-        "covariance": pa.ListArray.from_arrays(pa.array(offsets), pa.array(covariances)),
+        "covariance": pa.ListArray.from_arrays(
+            to_arrow(offsets, pa.int32()), to_arrow(covariances, pa.float64())
+        ),
         "detections": counts[0],
         "detections_used": counts[1],
         "parent": tracklets["sequence"],
