@@ -84,13 +84,8 @@ def test_a_breakup_is_traced_to_its_parent_and_revised_as_pieces_come():
     assert 0.9 * len(set(truth.values())) <= last["pieces"] <= len(set(truth.values()))
     assert abs(microseconds(last["breakup_time"]) - BREAKUP_US) < 20 * SECOND_US
     assert 30 < last["speed_m_s"] < 58  # the median of 30 Maxwell speeds of rms 50 is 44 +- 5
-    behind = {
-        sequence
-        for c in candidates
-        if c["candidate"] in last["candidates"]
-        for sequence in c["parents"]
-    }
-    assert set(last["parents"]) == behind
+    then = {c["candidate"]: c["parents"] for c in candidates if c["turn"] <= last["turn"]}
+    assert last["parents"] == sorted(orbit for key in last["candidates"] for orbit in then[key])
     assert all(rule.passed for row in candidates + events for rule in explain(row, SETTINGS))
 
 

@@ -38,8 +38,9 @@ _PAIRS = np.array([(0, 1), (0.1, 0.9), (0.2, 0.75), (0.3, 0.82), (0.05, 0.55), (
 
 # Columns of a detection in the work array. `_SIDE` and `_LIFT` are unit vectors across the line of
 # sight over the angle's error in km. The second line's are the iterations' own.
-_SECONDS, _RANGE, _RATE, _SITE, _PLACE, _SIDE, _LIFT = 0, 1, 2, 3, 6, 9, 12
-_RESIDUAL, _TOWARD, _TURNING, _MISFIT, _PENALTY, _WIDTH = 15, 19, 22, 25, 26, 27
+# They are numpy's integers because numba compiles a helper anew for each plain one.
+_SECONDS, _RANGE, _RATE, _SITE, _PLACE, _SIDE, _LIFT = np.array([0, 1, 2, 3, 6, 9, 12])
+_RESIDUAL, _TOWARD, _TURNING, _MISFIT, _PENALTY, _WIDTH = np.array([15, 19, 22, 25, 26, 27])
 
 
 class Fit(NamedTuple):
