@@ -1,6 +1,7 @@
 """Scores the radar filter on the recorded scenario and on a simulated day over real orbits.
 
 python benchmarks/space_accuracy.py FOLDER [--hours 24] [--whitelists 10] [--set NAME=VALUE]...
+python benchmarks/space_accuracy.py FOLDER --days 10    time per step of 75 rows, and size of state
 
 FOLDER holds scenario/ and catalog/celestrak-2026-07-{21,22}.tle.gz.
 """
@@ -24,6 +25,7 @@ from wakeline.core.settings import resolve
 from wakeline.core.topic import Marker
 from wakeline.space.elements import Elements, read_elements
 from wakeline.space.filter import SETTINGS, FilterStage
+from wakeline.space.frames import DAY_US
 from wakeline.space.sensor import Sensor, read_sensors
 from wakeline.space.simulate import Fence, shift_along_track, simulate
 from wakeline.space.topics import DETECTIONS, MARKERS, MEASURED, RELEASED, TRACKLETS
@@ -54,23 +56,23 @@ class Feed:
     def of(cls, sensor: Sensor, measured: pa.Table, truth: pa.Table) -> "Feed":
         tracklet = pc.index_in(measured["tracklet_id"], truth["tracklet_id"]).to_numpy()
         norad_id = truth["norad_id"].to_numpy()[tracklet]
-        batches = list(in_turns(sensor, measured, BATCH_ROWS))
+        batches = list(in_turns(sensor, measured, BATCH_ROWS, Flow([])))
         return cls(sensor, batches, tracklet, norad_id, np.zeros(len(measured), bool))
 
 
-def in_turns(sensor: Sensor, measured: pa.Table, batch_rows: int) -> Iterator[dict]:
+def in_turns(sensor: Sensor, measured: pa.Table, batch_rows: int, flow: Flow) -> Iterator[dict]:
     """Stamped batches of rows in time order, with a tick before each new second, and an END."""
     rows = columns_of(measured.combine_chunks().to_batches()[0])
     seconds = to_numpy(rows["epoch"]) // SECOND_US
-    turns = 2 * np.arange(len(seconds)) + 1
+    first_turn = 2 * sum(flow.lengths.get(topic.name, 0) for topic in (DETECTIONS, MARKERS))
+    turns = first_turn + 2 * np.arange(len(seconds)) + 1
     ticking = np.append(np.flatnonzero(np.diff(seconds)) + 1, len(seconds))
     marks = {
         "time": np.append(seconds, seconds[-1])[ticking] * SECOND_US,
         "kind": np.where(ticking < len(seconds), Marker.TICK, Marker.END).astype(np.int8),
-        "turn": 2 * ticking,
+        "turn": first_turn + 2 * ticking,
     }
     about = {"time": rows["epoch"], "sensor": pa.repeat(sensor.name, len(turns)), "turn": turns}
-    flow = Flow([])
     detections = flow.stamp(DETECTIONS, record_batch(DETECTIONS.columns, rows | about))
     markers = flow.stamp(MARKERS, record_batch(MARKERS.columns, marks))
     for first in range(0, len(turns) + 1, batch_rows):
@@ -86,7 +88,6 @@ def score(feed: Feed, listed: Elements, catalog: Elements | None, settings: dict
     flow = Flow(
         [FilterStage(settings, {feed.sensor.name: feed.sensor}, Whitelist(listed), catalog)]
     )
-    flow.step({})
     started = time.process_time()
     written = [flow.step(batch) for batch in feed.batches]
     counts = Counter(cpu_s=time.process_time() - started, rows=len(feed.tracklet))
@@ -178,11 +179,33 @@ def draw(
     return known.take(is_listed), None if condition == "none" else known
 
 
+def endure(sensor: Sensor, catalog: Elements, days: int, settings: dict) -> None:
+    """One stage over many days. The first comes in steps of 75 rows."""
+    listed, _ = draw(catalog, catalog.norad_id, "catalogue", 0)
+    stage = FilterStage(settings, {sensor.name: sensor}, Whitelist(listed), catalog)
+    flow = Flow([stage])
+    for day in range(days):
+        simulation = simulate(catalog, sensor, Fence(), DAY_STARTS_US + day * DAY_US, 24, day)
+        measured, steps_ms = pa.Table.from_batches(simulation.batches()), []
+        for batch in in_turns(sensor, measured, BATCH_ROWS if day else 75, flow):
+            started = time.thread_time()
+            flow.step(batch)
+            steps_ms.append(1000 * (time.thread_time() - started))
+        state_kb = sum(table.nbytes for table in stage.snapshot().values()) / 1000
+        print(
+            f"day {day + 1}: {1000 * len(measured) / sum(steps_ms):,.0f} rows/CPU-s, "
+            f"state {state_kb:,.0f} kB, ms a step (median, 99%, most): "
+            + ", ".join(f"{ms:.2f}" for ms in np.percentile(steps_ms, [50, 99, 100])),
+            flush=True,
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--hours", type=float, default=24)
     parser.add_argument("--whitelists", type=int, default=10)
+    parser.add_argument("--days", type=int, default=0)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--elements", nargs="+", choices=ELEMENTS, default=ELEMENTS)
     parser.add_argument("--conditions", nargs="+", choices=CONDITIONS, default=CONDITIONS)
@@ -198,7 +221,9 @@ def main() -> None:
     for name, whitelist, catalog in (("fresh", listed, fresh), ("day-old", old_listed, old)):
         report(name, "catalogue", score(feed, whitelist, catalog, settings))
         report(name, "none", score(feed, whitelist, None, settings))
-    if not given.whitelists:
+    if given.days:
+        endure(feed.sensor, fresh, given.days, settings)
+    if given.days or not given.whitelists:
         return
 
     clean, spoiled = simulated(feed.sensor, fresh, given.hours, given.seed)

@@ -253,3 +253,10 @@ def test_mean_and_osculating_bounds_differ():
     for kind, share in (("osculating", 1), ("mean", 0)):
         whitelist = bounds(CATALOG, elements=kind, a_km=axis_km, delta_a_km=1.5)
         assert sift(BOTH, whitelist, CATALOG).share(1) == share
+
+
+def test_an_early_outlier_does_not_get_out_with_an_orbit_that_lies_in_bounds():
+    rows = seen(OURS, "a", -60, 60)
+    rows["range_rate_km_s"][2] += 0.04
+    out = sift(rows, around(OURS, None), None).out
+    assert (out[2], out.mean() > 0.99) == (False, True)

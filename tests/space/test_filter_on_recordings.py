@@ -77,10 +77,9 @@ def test_seven_real_passes_of_geos_3_over_four_days(folder, knows_biases):
     assert is_wild.sum() > 10
     for catalog in (others, None):
         out = sift(rows, geos, catalog, sensors=sensors).out
-        print(out[~is_wild].sum(), (~is_wild).sum())
         assert not out[is_wild].any()
-        assert out[~is_wild].mean() > 0.95
-    impostor = Elements.from_kepler(1, epoch_us, *kepler + [0, 0, 0, 0.2, 0, 0])
+        assert out[~is_wild].mean() > 0.99
+    impostor = Elements.from_kepler(1, epoch_us, *np.add(kepler, [0, 0, 0, 0.2, 0, 0]))
     assert not sift(rows, impostor, others, sensors=sensors).released
 
 

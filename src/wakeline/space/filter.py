@@ -194,11 +194,15 @@ class FilterStage:
 
     def _succeed(self, tracklet: Tracklet, first: int, ending: str) -> None:
         pool = self._pool
-        last_us = int(pool.tracks["last_us"][tracklet.slot])
+        last_us, fitted = (pool.tracks[name].item(tracklet.slot) for name in ("last_us", "fitted"))
+        was_passing = pool.tracks["passing"][tracklet.slot]
         decision = self._review(tracklet, ending=ending)
+        # An outlier that is found only now misled the tracker, so there may have been no switch.
+        is_break = was_passing or pool.tracks["fitted"][tracklet.slot] == fitted
         heir = self._open(tracklet.lane, first, last_us)
         was_it = decision.verdict == rules.RELEASED or decision.reason == rules.CLAIMED_TWICE
-        is_barred = (was_it and ending == "switched") or decision.reason == rules.STOPPED_MATCHING
+        is_barred = was_it and is_break and ending == "switched"
+        is_barred |= decision.reason == rules.STOPPED_MATCHING
         heir.barred = decision.norad_id if is_barred else None
         loop.replay(self._cursors, pool.rows, pool.tracks, heir.slot, self._judge.radars, first)
 
@@ -238,8 +242,7 @@ class FilterStage:
         is_young = may_grow and track["last_us"] - track["start_us"] < loop.YOUNG_US
         finding = self._judge.identify(pool.rows, pool.tracks, tracklet.slot, radar, is_young)
         if self._has_boxes and finding.decision.reason in _UNEXPLAINED:
-            members = pool.rows[pool.members(int(track["head"]))]
-            finding = self._judge.by_own_orbit(finding, members, radar)
+            finding = self._judge.by_own_orbit(finding, pool, tracklet.slot, radar)
         reason = objection(tracklet, finding.decision, track)
         tracklet.claim = None if reason else finding.claim
         if reason:

@@ -300,7 +300,9 @@ def conclude(
 ) -> None:
     """Act on a verdict. `decision` is the sequence of its revision, or NONE if that is not new."""
     track = tracks[slot]
-    track.passing, track.watched, track.norad_id = passing, passing or hopeful, norad_id
+    track.passing, track.norad_id = passing, norad_id
+    # Among few rows, one outlier can spoil the verdict without being found.
+    track.watched = passing or hopeful or track.fitted < _FIRST_JUDGED_ROWS
     track.judged_rows, track.judged_us = track.fitted, track.last_us
     if decision != NONE:
         track.decision = decision

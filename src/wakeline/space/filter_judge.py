@@ -1,21 +1,24 @@
 """Decides what object a tracklet is, and whether that may be released."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from wakeline.core.columns import Array
+from wakeline.core.columns import SECOND_US, Array
 from wakeline.core.settings import Settings
 from wakeline.space import filter_rules as rules
 from wakeline.space import filter_score as scores
 from wakeline.space.filter_kalman import ESTIMATE
+from wakeline.space.filter_motion import TEME, coast
+from wakeline.space.filter_pool import Pool
 from wakeline.space.filter_radar import learn, radar_records
 from wakeline.space.filter_rules import RELEASED, UNDECIDED, WITHHELD, Claim, Decision
-from wakeline.space.filter_sky import Sky
-from wakeline.space.filter_track import CONTESTED, FEWEST_ROWS, OUTLIER, ROW_CHI_SQUARE, retrace
-from wakeline.space.fit import fit_orbit
+from wakeline.space.filter_sky import Neighbours, Sky
+from wakeline.space.filter_track import FEWEST_ROWS, NONE, OUTLIER, ROW_CHI_SQUARE, retrace
+from wakeline.space.fit import Fit, fit_orbit
+from wakeline.space.frames import Vector
 from wakeline.space.sensor import Sensor
 from wakeline.space.whitelist_boxes import Box, place_in_boxes
 
@@ -27,6 +30,8 @@ _MOST_FITTED = 400
 _SMALLEST_SIGMA_KM = 1e-3
 _EXACT = np.zeros((6, 6))
 _MEASURES = ("time_us", "azimuth_deg", "elevation_deg", "range_km", "range_rate_km_s")
+
+_Search = Callable[[int, Vector, float], Neighbours]
 
 
 class _Candidate(NamedTuple):
@@ -55,52 +60,38 @@ class Judge:
         self.radars = radar_records(sensors, settings["filter.bias_sigmas"])
         self._settings, self._sensors, self._sky, self._boxes = settings, sensors, sky, boxes
         self._least_odds = rules.log10_min_odds(settings)
-        sigmas_km = [
-            max(settings[f"filter.{name}_km"], _SMALLEST_SIGMA_KM)
+        alone_along, alone_across, along, across = (
+            float(max(settings[f"filter.{name}_km"], _SMALLEST_SIGMA_KM))
             for name in ("alone_along", "alone_across", "along", "across")
-        ]
-        self._gates = (*sigmas_km[:2], 1.0), (*sigmas_km[2:], _WIDEST_GATE)
+        )
+        self._gates = (alone_along, alone_across, 1.0), (along, across, _WIDEST_GATE)
         self._picked = np.empty(scores.SAMPLES, np.int64)
         self._design = np.empty(scores.DESIGN)
 
     def identify(
         self, rows: Array, tracks: Array, slot: int, radar: int, is_young: bool
     ) -> Finding:
-        """By the catalogue. A first row that proves to be an outlier is marked as one.
+        """By the catalogue. Rows that prove to be outliers are marked so.
 
         Without rivals a young tracklet waits, to see whether another claims the same object.
         """
         picked = self._picked[: scores.sample(rows, tracks, slot, self._picked)]
-        if not len(picked):
+        candidates, has_rivals, dropped = self._sift(rows, picked, radar, self._sky.near)
+        if not candidates:
             return Finding(Decision(WITHHELD, rules.NO_MATCH))
-        dropped: list[int] = []
-        while True:
-            candidates, has_rivals = self._candidates(rows, picked, radar)
-            if not candidates:
-                return Finding(Decision(WITHHELD, rules.NO_MATCH))
-            found = candidates[0].found
-            can_drop = len(dropped) < _MOST_DROPPED and len(picked) > FEWEST_ROWS
-            if found[scores.WORST] < ROW_CHI_SQUARE or not can_drop:
-                break
-            dropped.append(picked[int(found[scores.WORST_SAMPLE])])
-            picked = picked[picked != dropped[-1]]
-        is_short = len(picked) < FEWEST_ROWS or (is_young and not has_rivals)
+        is_short = len(picked) - len(dropped) < FEWEST_ROWS or (is_young and not has_rivals)
         finding = self._weigh(candidates, is_short)
-        if (
-            dropped
-            and finding.decision.norad_id is not None
-            and found[scores.WORST] < ROW_CHI_SQUARE
-        ):
-            rows["fate"][dropped] = OUTLIER
-            retrace(rows, tracks, slot, self.radars, np.empty(ESTIMATE))
+        if finding.decision.norad_id is not None:
+            self._drop(rows, tracks, slot, dropped)
         return finding
 
-    def by_own_orbit(self, finding: Finding, members: Array, radar: int) -> Finding:
+    def by_own_orbit(self, finding: Finding, pool: Pool, slot: int, radar: int) -> Finding:
         """Hold a tracklet that no catalogued object explains against the whitelist's bounds."""
-        sound = members[members["fate"] <= CONTESTED]
-        sound = sound[:: len(sound) // _MOST_FITTED + 1]
-        if len(sound) < FEWEST_ROWS:
+        places = pool.members(pool.tracks["head"].item(slot))
+        places = places[~pool.is_stray(places)]
+        if len(places) < FEWEST_ROWS:
             return finding
+        sound = pool.rows[places[:: len(places) // _MOST_FITTED + 1]]
         fit = fit_orbit(self._sensors[radar], *(sound[name] for name in _MEASURES))
         if fit is None or not fit.rms <= rules.MOST_SCATTER_SIGMAS:
             return finding
@@ -108,18 +99,54 @@ class Judge:
         box, inside = place_in_boxes(self._boxes, fit.state, fit.covariance, sigmas)
         if box is None:
             return finding
-        verdict, reason = (RELEASED, rules.IN_BOX) if inside else (UNDECIDED, rules.BOX_UNCERTAIN)
-        if inside:  # the bounds release it, not an object that fits too badly to be named
-            return Finding(Decision(verdict, reason, scatter_sigmas=fit.rms, box=box), True)
-        return Finding(finding.decision._replace(verdict=verdict, reason=reason, box=box), True)
+        # The bounds release it, not an object that fits too badly to be named.
+        if self._bears_out(fit, pool, slot, radar) and inside:
+            return Finding(Decision(RELEASED, rules.IN_BOX, scatter_sigmas=fit.rms, box=box), True)
+        unsure = finding.decision._replace(verdict=UNDECIDED, reason=rules.BOX_UNCERTAIN, box=box)
+        return Finding(unsure, True)
 
     def learn(self, radar: int, evidence: Array) -> None:
         learn(self.radars, radar, evidence)
 
-    def _candidates(self, rows: Array, picked: Array, radar: int) -> tuple[list[_Candidate], bool]:
+    def _bears_out(self, fit: Fit, pool: Pool, slot: int, radar: int) -> bool:
+        """Whether the rows agree with their own orbit, once its outliers are marked."""
+
+        def itself(time_us: int, _: Vector, __: float) -> Neighbours:
+            x, y, z, vx, vy, vz = fit.state.tolist()
+            there = coast(TEME, (x, y, z), (vx, vy, vz), (time_us - fit.epoch_us) / SECOND_US)
+            return Neighbours([NONE], np.array([(*there[0], *there[1], 0.0)]), False)
+
+        picked = self._picked[: scores.sample(pool.rows, pool.tracks, slot, self._picked)]
+        candidates, _, dropped = self._sift(pool.rows, picked, radar, itself)
+        self._drop(pool.rows, pool.tracks, slot, dropped)
+        return bool(candidates and candidates[0].found[scores.WORST] < ROW_CHI_SQUARE)
+
+    def _sift(
+        self, rows: Array, picked: Array, radar: int, near: _Search
+    ) -> tuple[list[_Candidate], bool, list[int]]:
+        """The candidates, whether a catalogue competes, and the rows that spoiled the best fit."""
+        dropped: list[int] = []
+        while len(picked):
+            candidates, has_rivals = self._candidates(rows, picked, radar, near)
+            if not candidates or candidates[0].found[scores.WORST] < ROW_CHI_SQUARE:
+                return candidates, has_rivals, dropped
+            if len(dropped) == _MOST_DROPPED or len(picked) <= FEWEST_ROWS:
+                return candidates, has_rivals, []
+            dropped.append(picked[int(candidates[0].found[scores.WORST_SAMPLE])])
+            picked = picked[picked != dropped[-1]]
+        return [], False, []
+
+    def _drop(self, rows: Array, tracks: Array, slot: int, outliers: list[int]) -> None:
+        if outliers:
+            rows["fate"][outliers] = OUTLIER
+            retrace(rows, tracks, slot, self.radars, np.empty(ESTIMATE))
+
+    def _candidates(
+        self, rows: Array, picked: Array, radar: int, search: _Search
+    ) -> tuple[list[_Candidate], bool]:
         """Those within reach, the likeliest first, and whether a catalogue competes."""
         sky, site, middle = self._sky, self._sensors[radar].site, picked.item(len(picked) // 2)
-        near, states, has_rivals = sky.near(*scores.locate(rows, middle, self.radars, radar, site))
+        near, states, has_rivals = search(*scores.locate(rows, middle, self.radars, radar, site))
         if not near:
             return [], has_rivals
         table, gate = np.empty((len(near), scores.CANDIDATE)), self._gates[has_rivals]
@@ -127,14 +154,12 @@ class Judge:
         candidates = []
         for at, likelihood in enumerate(table[:, scores.LIKELIHOOD].tolist()):
             if likelihood > -math.inf:
-                number, box = sky.elements.norad_id.item(near[at]), None
-                if self._boxes and number not in sky.listed:
+                row, error_km, box = near[at], states.item(at, scores.ERROR_KM), None
+                number = NONE if row == NONE else sky.elements.norad_id.item(row)
+                if self._boxes and row != NONE and number not in sky.listed:
                     name, inside = place_in_boxes(self._boxes, states[at, :6], _EXACT, 0.0)
                     box = name if inside else None
-                error_km = states.item(at, scores.ERROR_KM)
-                candidates.append(
-                    _Candidate(likelihood, number, near[at], error_km, box, table[at])
-                )
+                candidates.append(_Candidate(likelihood, number, row, error_km, box, table[at]))
         candidates.sort(key=lambda candidate: (-candidate.likelihood, candidate.norad_id))
         return candidates, has_rivals
 

@@ -47,6 +47,7 @@ _ERRORS = (
     (200.0, 3.5, 0.5, 0.05),
     (200.0, 5.0, 5.0, 0.02),
 )
+_FAR_SIGMAS = 20.0  # a class that errs by so much less adds nothing, and is not worked out
 _PER_SECOND = 1e-3  # an orbit turns an error of position into one of velocity at about this rate
 _USUAL_ERROR_KM = 10.0  # elements with a larger predicted error compete from further away
 _FRESH_ERROR_KM = 1.5  # and with a larger one than this, they pass a wider gate
@@ -143,8 +144,9 @@ def score(
             candidate[LEAD_KM] = lead_km
             measured = _linearise(local, rows[middle].time_us, rows, picked, radar, design)
             _sum_up(design, 4 * len(picked), normal)
-            _weigh(candidate, normal, radar, states[at, ERROR_KM])
-            if candidate[LIKELIHOOD] >= best:
+            beyond_km = math.sqrt(dot(apart, apart)) - noise_km
+            _weigh(candidate, normal, radar, states[at, ERROR_KM], beyond_km)
+            if candidate[LIKELIHOOD] >= best and candidate[LIKELIHOOD] > -math.inf:
                 best = candidate[LIKELIHOOD]
                 _test(candidate, normal, radar, states[at, ERROR_KM], gate, work)
                 # Unknown objects thin out with height, as the volume that holds them grows.
@@ -269,12 +271,14 @@ def _solve(
 
 
 @inline
-def _weigh(candidate: Array, normal: Any, radar: Any, error_km: float) -> None:
+def _weigh(candidate: Array, normal: Any, radar: Any, error_km: float, miss_km: float) -> None:
     work, evidence = on_stack(_CELLS, np.float64), on_stack(EVIDENCE, np.float64)
     lead_km, widening = candidate[LEAD_KM], max(1.0, error_km / _USUAL_ERROR_KM)
     best, total = -math.inf, 0.0
     for along_km, height_km, plane_km, share in _ERRORS:
         sigmas = _sigmas(along_km * widening, height_km * widening**0.5, plane_km * widening**0.25)
+        if max(abs(lead_km) / sigmas[0], miss_km / max(sigmas[1], sigmas[2])) > _FAR_SIGMAS:
+            continue
         chi_square, likelihood = _solve(normal, radar, sigmas, lead_km, work, evidence)
         likelihood += math.log(share)
         if likelihood > best:
@@ -322,4 +326,6 @@ def _check_rows(candidate: Array, work: Any, design: Array, samples: int, measur
         total += chi_square
         if chi_square > candidate[WORST]:
             candidate[WORST], candidate[WORST_SAMPLE] = chi_square, place
+    # A fit to few rows bends towards an outlier, and hides this share of it.
+    candidate[WORST] *= measured / max(measured - _OFFSETS, 1)
     candidate[SCATTER] = math.sqrt(total / measured)

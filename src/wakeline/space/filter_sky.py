@@ -27,6 +27,7 @@ _TIME_SLACK_S = 25.0
 _PERIGEE, _AHEAD, _LATUS, _ECCENTRICITY, _ANOMALY, _MOTION = 0, 3, 6, 7, 8, 9
 
 _UNIX_EPOCH_JD = 2440587.5
+_MOST_DAYS = 1500  # SGP4 steps high orbits day by day, so a wild timestamp would take minutes
 _CURRENT_KM = 30.0  # elements predicted to err by more are weak rivals
 _EPOCH_ERROR_KM = 1.0
 _ERROR_KM_DAY = 1.0
@@ -54,8 +55,7 @@ class Sky:
     def __init__(self, listed: Elements, catalog: Elements | None) -> None:
         self.elements = Elements.concat([listed, *([catalog] if catalog is not None else [])])
         self.listed = frozenset(listed.norad_id.tolist())
-        self.docked = _docked(catalog, self.listed) if catalog is not None else {}
-        """For a listed object, one that shares its elements and is not listed."""
+        self.docked = docked_to_others(catalog, self.listed) if catalog is not None else {}
         self._rivals = ~np.isin(self.elements.norad_id, listed.norad_id)
         self._rival_count = np.unique(self.elements.norad_id[self._rivals]).size
         _, which, sets = np.unique(self.elements.norad_id, return_inverse=True, return_counts=True)
@@ -78,7 +78,8 @@ class Sky:
         )
         days, rest_us = divmod(time_us, DAY_US)
         day, fraction = days + _UNIX_EPOCH_JD, rest_us / DAY_US
-        rows, states = [], []
+        rows: list[int] = []
+        states: list[float] = []
         for row in self._found[:count].tolist():
             failed, position, velocity = self._satrecs[row].sgp4(day, fraction)
             if not failed:
@@ -88,8 +89,10 @@ class Sky:
 
     def _draw(self, hour: int) -> _Chart:
         elements, time_us = self.elements, hour * _CHART_US
-        states = elements.propagate(time_us)[:, 0]
-        days = np.abs(time_us - elements.epoch_us) / DAY_US
+        days = np.abs(float(time_us) - elements.epoch_us) / DAY_US
+        states = np.full((len(days), 6), np.nan)
+        if np.any(days < _MOST_DAYS):
+            states = elements.propagate(time_us)[:, 0]
         # An object with several sets is known by the nearest in time; on a tie, the whitelist's.
         order = self._repeated[
             np.lexsort((days[self._repeated], elements.norad_id[self._repeated]))
@@ -114,7 +117,8 @@ def _error_growth_km_day2(elements: Elements) -> Array:
     return growth
 
 
-def _docked(catalog: Elements, listed: frozenset[int]) -> dict[int, int]:
+def docked_to_others(catalog: Elements, listed: frozenset[int]) -> dict[int, int]:
+    """For each listed object that shares its elements with unlisted ones, the first of those."""
     sets = catalog.newest()
     columns = (sets.epoch_us, sets.mean_motion_rev_day, sets.raan_deg, sets.mean_anomaly_deg)
     groups = defaultdict(list)

@@ -8,6 +8,7 @@ import numpy as np
 from wakeline.core.words import counted
 from wakeline.errors import InputError
 from wakeline.space.elements import Elements, is_elements, read_elements
+from wakeline.space.filter_sky import docked_to_others
 from wakeline.space.kepler import from_kepler, mean_elements, six, to_state
 from wakeline.space.whitelist_boxes import Box, count_within
 from wakeline.space.whitelist_entries import Orbit, read_entries
@@ -81,11 +82,18 @@ def _notes(
     if not (len(elements) or boxes):
         yield "The whitelist is empty, so nothing will be released."
         return
-    if catalog is None:
+    listed = frozenset(elements.norad_id.tolist())
+    if catalog is None or listed.issuperset(catalog.norad_id.tolist()):
         yield (
-            "Without --catalog, an object that is docked to a whitelisted one or flies within a "
-            "few kilometres of it cannot be told from it; so only close fits are released, which "
-            "needs fresh elements, and withheld tracklets cannot be named."
+            f"Without {'--catalog' if catalog is None else 'other objects in the catalogue'}, an "
+            "object that is docked to a whitelisted one or flies within a few kilometres of it "
+            "cannot be told from it; so only close fits are released, which needs fresh elements, "
+            "and withheld tracklets cannot be named."
+        )
+    elif docked := docked_to_others(catalog, listed):
+        yield (
+            f"Nothing will be released for {_some(sorted(docked))}, docked to objects that are not "
+            f"whitelisted, such as {min(docked.values())}; whitelist the whole group."
         )
     if unnumbered := sum(orbit.norad_id is None for orbit in orbits):
         yield (
