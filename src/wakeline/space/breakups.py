@@ -32,6 +32,7 @@ from wakeline.space.linking import ORBIT, could_be_one, fuse, near_plane, planes
 PIECE_LOG_ODDS = math.log(20)
 """A candidate counts as a piece from these odds on."""
 
+_MOST_PARENTS = 128  # those nearest in plane, which bounds a search to some tens of milliseconds
 _SCANNED_PIECES = 16
 _FITTED_PIECES = 32
 _FINALISTS = 6
@@ -133,7 +134,9 @@ def find_origin(
     rows = near[np.abs(theirs_km - axis_km) < reach_km]
     parents = known.parents(rows, now_us, earliest_s)
     sound = ~np.isnan(parents).any(axis=1)
-    rows, parents = rows[sound], parents[sound]
+    tilts = np.hypot(*(parents[sound, 3:5] - pieces["elements"][0, 3:5]).T)
+    nearest = np.lexsort((known.catalog.norad_id[rows[sound]], tilts))[:_MOST_PARENTS]
+    rows, parents = rows[sound][nearest], parents[sound][nearest]
     sums, times_s = _scan(pieces, parents, earliest_s, _SLACKS[0], least_pieces)
     if not sums.max(initial=0) > least_log_odds / 3:
         return None

@@ -44,6 +44,7 @@ SETTINGS = (
 
 _MOST_RMS = 3.0  # beyond it a tracklet likely mixes objects
 _MOST_SIGMA_KM_S = 0.1  # beyond it an orbit fits too many others
+_MOST_LOOKBACK_HOURS = 168.0  # by then the errors of an orbit reach round the Earth
 _LEAST_SUSPECT_SHARE = 0.01
 _READ = ("time", "tracklet", "sensor", "status", "norad_id", "epoch", "rms", "turn", "sequence")
 _TABLES = {
@@ -77,9 +78,8 @@ class DiscoveryStage:
         if self._known:
             load_kernels(self._known)
         self._keep_us = round(settings["discovery.keep_hours"] * HOUR_US)
-        self._lookback_us = max(
-            min(round(settings["breakup.lookback_hours"] * HOUR_US), self._keep_us), SECOND_US
-        )
+        lookback_us = round(min(settings["breakup.lookback_hours"], _MOST_LOOKBACK_HOURS) * HOUR_US)
+        self._lookback_us = max(min(lookback_us, self._keep_us), SECOND_US)
         self._clock_us = NO_TIME
         self._pools: dict[str, Pool] = {}
         self._waiting: dict[str, list[str]] = {}
@@ -196,7 +196,7 @@ class DiscoveryStage:
         known, near = self._known, self._known.near(plane, epoch_us)
         around = survey(orbit, known.elements, known.epochs_us, near, pool.orbits[slots])
         candidate = replace(candidate, crowd=around.crowd)
-        if around.likeliest >= 0 and around.odds >= self._settings["discovery.link_odds"]:
+        if around.odds > 0 and around.odds >= self._settings["discovery.link_odds"]:
             slot = slots[around.likeliest]
             candidate = pool.candidates[slot].continued(candidate, math.log10(around.odds))
             orbit = fuse(pool.orbits[slot, None], orbit)
