@@ -54,12 +54,12 @@ class Sighting:
         self.objects = dict(zip(truth["tracklet_id"], truth["norad_id"], strict=True))
 
     def run(self, catalog: Elements, batch_rows: int = 65_536, rows: int | None = None):
-        """Its closed orbits, and the CPU seconds of each step of the two stages."""
+        """Its orbits, and the CPU seconds of each step of the two stages."""
         sensors = {BERLIN.name: BERLIN}
         flow = Flow([filter.FilterStage(SETTINGS, sensors, Whitelist(catalog.take(0)), catalog)])
         stages = Flow([OrbitStage(SETTINGS, sensors), DiscoveryStage(SETTINGS, catalog)])
         found, seconds = [], []
-        for batch in in_turns(BERLIN, self.measured.slice(0, rows), batch_rows):
+        for batch in in_turns(BERLIN, self.measured.slice(0, rows), batch_rows, Flow([])):
             written = flow.step(batch)
             started = time.process_time()
             written = stages.step(written)
