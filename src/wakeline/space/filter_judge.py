@@ -23,7 +23,7 @@ from wakeline.space.sensor import Sensor
 from wakeline.space.whitelist_boxes import Box, place_in_boxes
 
 _LOG_UNKNOWN = 13.0  # how much likelier it is that some unknown object passes than a given one
-_WIDEST_GATE = 4.0
+_WIDEST_GATE = 8.0
 _HOPELESS_LOG10_ODDS = -4.0
 _MOST_DROPPED = 4
 _MOST_FITTED = 400

@@ -50,7 +50,8 @@ _ERRORS = (
 _FAR_SIGMAS = 20.0  # a class that errs by so much less adds nothing, and is not worked out
 _PER_SECOND = 1e-3  # an orbit turns an error of position into one of velocity at about this rate
 _USUAL_ERROR_KM = 10.0  # elements with a larger predicted error compete from further away
-_FRESH_ERROR_KM = 1.5  # and with a larger one than this, they pass a wider gate
+_FAR_KM, _RAREST = 50.0, 0.1  # with a smaller one they seldom err this far, down to this share
+_FRESH_ERROR_KM = 1.5  # elements with a larger predicted error pass a wider gate
 _LOW_ORBIT_KM = 7000.0
 _ANY_ORBIT = (300.0, 300.0, 300.0, 3.0, 3.0, 3.0)
 
@@ -274,13 +275,14 @@ def _solve(
 def _weigh(candidate: Array, normal: Any, radar: Any, error_km: float, miss_km: float) -> None:
     work, evidence = on_stack(_CELLS, np.float64), on_stack(EVIDENCE, np.float64)
     lead_km, widening = candidate[LEAD_KM], max(1.0, error_km / _USUAL_ERROR_KM)
+    rarity = min(1.0, max(_RAREST, (error_km / _USUAL_ERROR_KM) ** 1.5))
     best, total = -math.inf, 0.0
     for along_km, height_km, plane_km, share in _ERRORS:
         sigmas = _sigmas(along_km * widening, height_km * widening**0.5, plane_km * widening**0.25)
         if max(abs(lead_km) / sigmas[0], miss_km / max(sigmas[1], sigmas[2])) > _FAR_SIGMAS:
             continue
         chi_square, likelihood = _solve(normal, radar, sigmas, lead_km, work, evidence)
-        likelihood += math.log(share)
+        likelihood += math.log(share * (rarity if along_km >= _FAR_KM else 1.0))
         if likelihood > best:
             best, total = likelihood, total * math.exp(best - likelihood)
             candidate[BEST_FIT] = chi_square
