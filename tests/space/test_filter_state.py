@@ -135,3 +135,28 @@ def test_state_stays_level_as_tracklets_come_and_go():
         flow.step({t.name: flow.stamp(t, between(given, *span)) for t, given in inputs.items()})
         sizes.append(sum(table.nbytes for table in flow.stages[0].snapshot().values()))
     assert sizes[1] < 1.02 * sizes[0] < 300_000
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_scrambled_feed_leaks_nothing_and_survives_crashes(seed):
+    random = np.random.default_rng(seed)
+    hz, names = random.choice([33, 5, 1]), np.array(["a", "b", "", None], object)
+    span = -100 / hz, 100 / hz, hz
+    rows = in_time(seen(OURS, "a", *span), seen(THEIRS, random.choice(names), *span))
+    rows = pick(rows, np.repeat(np.arange(400), random.choice([0, 1, 1, 1, 1, 1, 2], 400)))
+    count, share = len(rows["epoch"]), random.choice([0.01, 0.05, 0.3])
+    for name, wrong in (
+        ("epoch", rows["epoch"] + random.choice([-(10**9), -(10**7), 10**7, 10**12], count)),
+        ("range_km", random.choice([np.nan, -5, 30, 5000], count)),
+        ("elevation_deg", random.uniform(-90, 20, count)),
+    ):
+        is_spoiled = random.random(count) < share
+        rows[name] = np.where(is_spoiled, wrong, rows[name])
+        rows["truth"][is_spoiled] = 0
+    runs = np.repeat(random.choice(names, count), random.integers(1, 60, count))[:count]
+    rows["tracklet_id"] = runs if seed % 2 else rows["tracklet_id"]
+    rows = pick(rows, np.argsort(np.arange(count) + random.exponential(seed % 3 * 4, count)))
+    assert set(rows["truth"][sift(rows, OURS, CATALOG).out]) <= {1}
+    case = Case(lambda: [stage(OURS, CATALOG)], turns(rows))
+    crashed = contract.run(case, random.integers(0, case.turns, 12).tolist(), crash=True)
+    contract.assert_same(crashed, contract.run(case))

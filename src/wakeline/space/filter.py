@@ -155,7 +155,8 @@ class FilterStage:
         key = f"{lane[0]}/{name}/{np.datetime64(time_us, 'us')}Z"
         passed_us = self._lanes.passed_us(lane, time_us) if floor_us == NO_TIME else None
         if passed_us is not None:  # sent again, so it must not revise what was decided then
-            key, floor_us = f"{key}/late", passed_us
+            floor_us = passed_us
+            key += f"/again-{np.datetime64(int(self._cursor['clock_us']), 'us')}Z"
         tracklet = Tracklet(lane, key, pool.new_slot(), sequence, passed_us is not None)
         radar = self._lanes.radars.get(lane[0], NONE)
         loop.open_track(pool.tracks, tracklet.slot, self._judge.radars, radar, time_us, floor_us)
@@ -181,14 +182,11 @@ class FilterStage:
         track = pool.tracks[tracklet.slot]
         members = pool.members(int(track["head"]))
         sure = (pool.rows["time_us"][members] <= track["sure_us"]) & ~pool.is_stray(members)
-        if (
-            not sure.any()
-            or sure[-1]
-            or len(members) - np.flatnonzero(sure)[-1] > len(members) // 2
-        ):
+        kept = 1 + np.flatnonzero(sure).max(initial=-1)
+        if not len(members) // 2 < kept < len(members):
             self._review(tracklet, ending="too_long")
             return
-        first = members.item(np.flatnonzero(sure)[-1] + 1)
+        first = members.item(kept)
         loop.detach(pool.rows, pool.tracks, tracklet.slot, first)
         self._succeed(tracklet, first, "too_long")
 
@@ -258,16 +256,12 @@ class FilterStage:
         return co_claimants(tracklet, self._lanes, self._pool.tracks, self._judge.radars)
 
     def _close(self, tracklet: Tracklet, track: Any, evidence: Array | None) -> None:
-        radar, start_us, last_us = (
-            int(track["radar"]),
-            int(track["start_us"]),
-            int(track["last_us"]),
-        )
+        radar, start_us, last_us = (int(track[name]) for name in ("radar", "start_us", "last_us"))
         if evidence is not None:
             self._judge.learn(radar, evidence)
         # Times that the clock never followed were wrong, and must not make later rows late.
         is_timely = last_us - int(self._cursor["gap_us"]) <= self._cursor["clock_us"]
-        if radar != NONE and track["fitted"] >= FEWEST_ROWS and is_timely:
+        if radar != NONE and is_timely:
             self._lanes.remember(tracklet.lane, start_us, last_us)
         self._lanes.remove(tracklet, self._pool.tracks)
         self._pool.free(tracklet.slot)

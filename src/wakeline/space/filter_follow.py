@@ -121,8 +121,12 @@ def _spans(track: Any, time_us: int, gap_us: int) -> bool:
 def _associate(cursor: Any, rows: Array, slot: int, tracks: Array, radar: Any) -> int:
     """The tracklet that a detection without an id continues: a settled one, else the likeliest."""
     row = rows[cursor.row]
-    if not is_possible(row):
-        return NONE
+    if not is_possible(row):  # these go together, in a tracklet that follows nothing
+        while slot != NONE and (
+            tracks[slot].fitted or not _spans(tracks[slot], row.time_us, cursor.gap_us)
+        ):
+            slot = tracks[slot].sibling
+        return slot
     position_km = scaled(row.range_km, sight_axes(row.azimuth_deg, row.elevation_deg)[0])
     leeway_km = math.radians(abs(radar.bias[0]) + abs(radar.bias[1])) * row.range_km
     leeway_km += abs(radar.bias[2])
