@@ -110,3 +110,16 @@ def test_a_feed_in_no_known_format_is_kept_as_rejects(store, server):
 def test_a_port_in_use_is_named(store, server):
     with pytest.raises(InputError, match=r"Cannot open tcp-listen.*in use"):
         store.run("sea", url(server).replace("tcp", "tcp-listen"))
+
+
+def test_a_greeting_does_not_put_a_replay_of_the_past_on_the_latest_timeline(
+    store, server, tmp_path
+):
+    store.run("sea", saved(tmp_path / "later", traffic(day=2)))
+    before = lines_read(store)
+    with running(store, url(server)), server.accept()[0] as link:
+        link.sendall(b"Welcome\n")
+        time.sleep(0.3)
+        link.sendall(traffic())
+        eventually(lambda: lines_read(store) == before + 1 + traffic().count(b"\n"))
+    assert one(store, "SELECT count_if(late), count(DISTINCT shard) FROM sea.positions") == (0, 2)

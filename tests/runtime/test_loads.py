@@ -8,6 +8,7 @@ import zipfile
 import pyarrow as pa
 import pytest
 
+from tests.sea.nmea_text import position, tagged
 from tests.stores import Heard, everything, findings, halves, one, saved, traffic
 from wakeline import InputError
 
@@ -145,3 +146,47 @@ def test_box_and_period(store, other_store, whole):
     query = "SELECT count(*) FROM sea.messages WHERE lat IS NOT NULL"
     inside = one(other_store, f"{query} AND lat >= 65 AND hour(time) = 1")
     assert 0 < one(store, query) == inside
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 0), (0, 3)])
+def test_rows_that_two_files_share_are_loaded_once(store, days, whole, expected, tmp_path, order):
+    _, last_three_quarters = halves(halves(traffic())[0])
+    files = [*days, whole, saved(tmp_path / "over", last_three_quarters + days[1].read_bytes())]
+    reports = [store.run("sea", files[index]) for index in order]
+    assert reports[-1].known
+    assert findings(store) == expected
+
+
+def test_a_load_is_not_redone_beneath_a_later_one(store, days, expected):
+    for day in days:
+        store.run("sea", day, settings=SLOW)
+    with pytest.raises(InputError, match=r"day1.*--redo"):
+        store.run("sea", days[0], redo=True)
+    store.run("sea", days, redo=True)
+    assert findings(store) == expected
+    assert one(store, "SELECT count(*) FROM sea.raw") == traffic().count(b"\n")
+
+
+def test_a_few_rows_in_the_wrong_year_do_not_end_the_timeline(store, days, expected, tmp_path):
+    wrong = "".join(tagged("c:1900000000", position(mmsi=0, lat=n)) + "\n" for n in range(9))
+    store.run("sea", saved(tmp_path / "wrong", days[0].read_bytes() + wrong.encode()))
+    store.run("sea", days[1])
+    assert findings(store) == expected
+
+
+def test_a_stopped_load_is_done_afresh_if_what_it_overlapped_has_gone(
+    store, days, whole, other_store, tmp_path
+):
+    stop = threading.Event()
+    store.run("sea", saved(tmp_path / "late", days[1].read_bytes()))
+
+    class Impatient(Heard):
+        def phase(self, label, total, unit):
+            if label == "Analysing":
+                stop.set()
+
+    assert store.run("sea", whole, progress=Impatient(), stop=stop).interrupted
+    store.run("sea", tmp_path / "late", redo=True, until="2000-01-01")
+    store.run("sea", whole)
+    other_store.run("sea", whole)
+    assert findings(store) == findings(other_store)

@@ -1,7 +1,10 @@
 import csv
+import errno
 import io
 import json
+import os
 import random
+import shutil
 import subprocess
 import threading
 import time
@@ -88,9 +91,6 @@ def test_a_file_gets_each_row_once_through_kills(store, other_store, radar, tmp_
             subprocess.run(
                 arguments(store, "killed.json"), timeout=moments.uniform(0.3, 0.6) * whole_s
             )
-    with (tmp_path / "killed.json").open("ab") as file:
-        unfinished = store.status()["stages"][0]["lag_rows"]
-        file.write(b'{"half a row' if unfinished else b"")
     subprocess.run(arguments(store, "killed.json"), check=True)
     assert (tmp_path / "killed.json").read_bytes() == (tmp_path / "calm.json").read_bytes()
 
@@ -116,6 +116,10 @@ def test_what_redo_replaces_is_not_delivered(store, radar, tmp_path):
     nothing = radar.reference | {"whitelist": saved(tmp_path / "none", b"")}
     with pytest.raises(InputError, match="--redo"):
         store.run("space", radar.detections, to=tmp_path / "out", **nothing)
+    (stop := threading.Event()).set()
+    store.run(
+        "space", radar.detections, to=tmp_path / "out", redo=True, stop=stop, **radar.reference
+    )
     store.run("space", radar.detections, to=tmp_path / "out", redo=True, **nothing)
     assert (tmp_path / "out").read_bytes() == b""
 
@@ -123,6 +127,10 @@ def test_what_redo_replaces_is_not_delivered(store, radar, tmp_path):
 def test_a_file_that_is_not_the_sinks_own_is_left_alone(store, tmp_path):
     log, out = saved(tmp_path / "log", traffic()), tmp_path / "out"
     store.run("sea", log, to=out)
+    store.run("sea", log, to=f"sea.dropped={tmp_path / 'grown'}")
+    grown = saved(tmp_path / "grown", (tmp_path / "grown").read_bytes() + b"my note")
+    with pytest.raises(InputError, match="did not write"):
+        store.run("sea", log, to=f"sea.dropped={grown}")
     for precious in (log, saved(out, traffic())):
         with pytest.raises(InputError, match="did not write"):
             store.run("sea", log, to=precious)
@@ -151,3 +159,47 @@ def test_an_endpoint_that_stays_down_is_given_up_without_showing_its_password(
         store.run("sea", saved(tmp_path / "log", traffic()), to=url, timeout_s=0.3)
     assert "hush" not in str(refusal.value)
     assert endpoint.posts[0][0]["Authorization"].startswith("Basic ")
+
+
+def test_a_trial_with_a_wider_whitelist_is_never_published(store, radar, tmp_path):
+    header, *rows = radar.detections.read_bytes().splitlines(keepends=True)
+    store.run("space", saved(tmp_path / "trial", header + b"".join(rows[:-9])), **radar.reference)
+    nothing = radar.reference | {"whitelist": saved(tmp_path / "none", b"")}
+    rest = saved(tmp_path / "rest", header + b"".join(rows[-9:]))
+    store.run("space", rest, to=tmp_path / "out", **nothing)
+    assert (tmp_path / "out").read_bytes() == b""
+    assert len(store.sql("FROM space.released"))
+
+
+def test_a_write_that_a_crash_cut_short_is_mended(store, other_store, tmp_path, monkeypatch):
+    def crash(descriptor):
+        if os.path.samestat(os.fstat(descriptor), out.stat()):
+            os.write(descriptor, b'{"half a row')
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    out, days = (
+        tmp_path / "out.json",
+        [saved(tmp_path / str(n), h) for n, h in enumerate(halves(traffic()))],
+    )
+    store.run("sea", days[0], to=out)
+    with monkeypatch.context() as patch, pytest.raises(InputError, match=r"out\.json"):
+        patch.setattr(os, "fsync", crash)
+        store.run("sea", days[1], to=out)
+    store.run("sea", days[1], to=out)
+    ids = store.sql("SELECT id FROM sea.events_log ORDER BY sequence")["id"].to_pylist()
+    assert [row["id"] for row in json.loads(out.read_bytes())] == ids
+
+
+def test_a_sink_inside_the_input_folder_is_not_read_back(store, radar, tmp_path):
+    (inbox := tmp_path / "inbox").mkdir()
+    shutil.copy(radar.detections, inbox)
+    reports = [store.run("space", inbox, to=inbox / "out.csv", **radar.reference) for _ in range(2)]
+    assert [len(report.sources) for report in reports] == [1, 0]
+
+
+def test_addresses_that_differ_in_their_query_are_different_sinks(store, tmp_path, endpoint):
+    for channel in "ab":
+        store.run("sea", saved(tmp_path / "log", traffic()), to=f"{endpoint.url}?channel={channel}")
+    assert sum(len(json.loads(body)) for _, body in endpoint.posts) == 2 * len(
+        store.sql("FROM sea.events_log")
+    )

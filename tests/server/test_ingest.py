@@ -91,6 +91,7 @@ def test_every_format_and_a_key_that_comes_later(client, store):
     bare = {key: value for key, value in ITEM.items() if key != "range_rate_km_s"}
     bodies = [*FILES.values(), json.dumps({"detections": [ITEM]}), json.dumps([bare])]
     bodies += [json.dumps([bare, ITEM]), FILES["TDM"].removesuffix("DATA_STOP\n")]
+    bodies += [FILES["CSV"].replace("\n", "\r"), json.dumps([ITEM | {"snr_db": float("nan")}])]
     accepted = [client.post(ROUTE, content=body).json()["accepted"] for body in bodies]
     assert min(accepted) == 1
     found = one(
@@ -157,7 +158,9 @@ def test_the_simulator_posts_live(client, store):
 def test_sentences_can_be_posted_too(store):
     with served(store, "sea") as client:
         for lat in (1, 2):
-            assert client.post("/api/ingest/sea", content=position(lat, mmsi=lat)).is_success
+            assert client.post(
+                "/api/ingest/sea", content=f"2025-01-0{lat} 10:00:00, {position(lat, mmsi=lat)}"
+            ).is_success
     assert one(store, "SELECT (SELECT count(*) FROM sources), sum(lat) FROM sea.positions") == (
         1,
         3,

@@ -50,6 +50,11 @@ def decode(
                 return pipeline, pipeline.recognise(sample)
             except InputError as error:
                 refusals.append(error)
+        if len(refusals) > 1 and all(getattr(error, "share", 0) == 1 for error in refusals):
+            raise InputError(
+                f"{file.name} is neither AIS nor radar detections; give NMEA, a TDM, or a table "
+                "with vessel, lat and lon, or with epoch, azimuth, elevation and range."
+            )
         raise min(refusals, key=lambda error: getattr(error, "share", 0))
 
     def batches() -> Iterator[pa.RecordBatch]:

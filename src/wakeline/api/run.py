@@ -14,7 +14,7 @@ from wakeline.core.pipeline import Context, Pipeline
 from wakeline.core.settings import resolve
 from wakeline.errors import InputError
 from wakeline.jit import watch_compiler
-from wakeline.runtime.delivery import Delivery
+from wakeline.runtime.delivery import Delivery, split_target
 from wakeline.runtime.job import Job, Report
 from wakeline.runtime.live import run_feeds
 from wakeline.runtime.load import load_files
@@ -49,8 +49,10 @@ def run(folder: Path, request: Request, progress: Progress, stop: threading.Even
     reference = read_reference(finders)
     context = Context(resolve(pipeline.settings, request.settings), reference, progress.say)
     with ExitStack() as cleanup:
+        own = [str(folder), *(split_target(pipeline, target)[1] for target in request.sinks)]
+        skip = {Path(place).expanduser().resolve() for place in own}
         sources = Sources.open(
-            request.sources, cleanup, stop, progress.say, request.timeout_s, folder.resolve()
+            request.sources, cleanup, stop, progress.say, request.timeout_s, skip
         )
         cleanup.enter_context(watch_compiler(progress.compiling))
         cleanup.enter_context(store_errors(folder))

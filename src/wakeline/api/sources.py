@@ -4,13 +4,13 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from wakeline.connectors.feeds import Feed, Say, open_feed
-from wakeline.connectors.files import InputFile, find_files, unreadable
+from wakeline.connectors.files import InputFile, find_files
 from wakeline.connectors.pipes import Pipe
 from wakeline.connectors.posts import Posts
 from wakeline.errors import InputError
@@ -33,9 +33,9 @@ class Sources:
     @classmethod
     def open(
         cls, given: Sequence[Locations | Posts], cleanup: ExitStack, stop: threading.Event,
-        say: Say, timeout_s: float = 0, skip: Path | None = None,
+        say: Say, timeout_s: float = 0, skip: Container[Path] = (),
     ) -> "Sources":  # fmt: skip
-        """`skip` is a folder not to look into. Feeds stay open until `cleanup` ends."""
+        """Folders are read without the paths in `skip`. Feeds stay open until `cleanup` ends."""
         sources = cls(feeds=[item for item in given if isinstance(item, Posts)])
         for feed in sources.feeds:
             cleanup.callback(feed.close)
@@ -45,13 +45,11 @@ class Sources:
                 sources.feeds.append(open_feed(name, timeout_s, say))
                 cleanup.callback(sources.feeds[-1].close)
             elif name == "-":
-                stdin = os.fdopen(os.dup(sys.stdin.fileno()), "rb", buffering=0)
-                sources.pipes.append(Pipe("standard input", stdin, stop))
+                if sys.stdin is None:
+                    raise InputError("Standard input is closed; name a file.")
+                sources.pipes.append(Pipe("standard input", os.dup(sys.stdin.fileno()), stop))
             elif path.is_fifo() or path.is_char_device():
-                try:
-                    sources.pipes.append(Pipe(name, path.open("rb", buffering=0), stop))
-                except OSError as error:
-                    raise unreadable(name, error) from error
+                sources.pipes.append(Pipe(name, path, stop))
             elif files := list(find_files(path, skip)):
                 sources.files += files
             else:

@@ -54,6 +54,8 @@ def _remarks(report: Report) -> Iterator[str]:
             f"No time is given for {counted(report.untimed, 'row')}. Those can be queried, but "
             "are not tracked: only a live feed can take its times from arrival."
         )
+    if report.known:
+        yield f"Left out {counted(report.known, 'row')} that the store already has from elsewhere."
     if report.filtered:
         yield f"Left out {counted(report.filtered, 'row')} outside the box or the period."
     for topic, sink, rows in report.delivered:

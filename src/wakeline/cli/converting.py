@@ -9,11 +9,13 @@ import wakeline
 from wakeline.cli import shared
 from wakeline.errors import InputError
 
+_FORMATS = (*shared.FORMATS, "tdm")
+
 
 @click.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @click.option(
-    "--to", type=click.Choice((*shared.FORMATS, "tdm"), case_sensitive=False),
+    "--to", type=click.Choice(_FORMATS, case_sensitive=False),
     help="Default: by the output's name, else csv.",
 )  # fmt: skip
 @shared.output_option
@@ -35,7 +37,7 @@ def convert(
 
     if output and output.resolve() in (Path(file).resolve() for file in files):
         raise InputError(f"{output} is also an input; write to another file.")
-    to = to or ("tdm" if output and output.suffix == ".tdm" else shared.format_for(output, "csv"))
+    to = to or shared.format_for(output, "csv", _FORMATS)
     rows = decode(files, progress=Bar(), **options)
     with shared.opened(output, to) as out:
         if to == "tdm":

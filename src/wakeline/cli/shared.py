@@ -11,7 +11,7 @@ import click
 
 from wakeline.errors import InputError
 
-FORMATS = ("table", "csv", "json", "geojson", "parquet")
+FORMATS = ("table", "csv", "json", "jsonl", "geojson", "parquet")
 
 
 def _assignments(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -42,9 +42,11 @@ output_option = click.option(
 )  # fmt: skip
 
 
-def format_for(output: Path | None, default: str) -> str:
+def format_for(output: Path | None, default: str, formats: tuple[str, ...] = FORMATS) -> str:
     suffix = output.suffix.lower().lstrip(".") if output else ""
-    return suffix if suffix in FORMATS else "csv" if output else default
+    if suffix and suffix not in (*formats, "txt"):
+        raise InputError(f"No format goes by .{suffix}; rename {output}, or name the format.")
+    return suffix if suffix in formats else "csv" if output else default
 
 
 @contextmanager

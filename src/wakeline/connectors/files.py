@@ -4,9 +4,10 @@ import os
 import sys
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Container, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -38,8 +39,7 @@ class InputFile:
     def size(self) -> int:
         if self.member is None:
             return self.path.stat().st_size
-        with zipfile.ZipFile(self.path) as archive:
-            return archive.getinfo(self.member).file_size
+        return _archive(self.path).getinfo(self.member).file_size
 
     def blocks(self, advance: Callable[[int], None] = lambda _: None) -> Iterator[bytes]:
         """Its decompressed bytes. `advance` is told how much more of `size` has been read."""
@@ -56,13 +56,24 @@ class InputFile:
     @contextmanager
     def _open(self) -> Iterator[IO[bytes]]:
         try:
-            with ExitStack() as stack:
-                file: IO[bytes] = stack.enter_context(self.path.open("rb"))
-                if self.member is not None:
-                    file = stack.enter_context(zipfile.ZipFile(file).open(self.member))
+            with (
+                _archive(self.path).open(self.member)
+                if self.member
+                else self.path.open("rb") as file
+            ):
                 yield file
         except _READ_ERRORS as error:
             raise unreadable(self.name, error) from error
+
+
+def _archive(path: Path) -> zipfile.ZipFile:
+    stat = path.stat()
+    return _opened_archive(path, (stat.st_ino, stat.st_size, stat.st_mtime_ns))
+
+
+@lru_cache(maxsize=1)  # opening one reads the list of all its members
+def _opened_archive(path: Path, version: object) -> zipfile.ZipFile:
+    return zipfile.ZipFile(path)
 
 
 def unreadable(name: str, error: Exception) -> InputError:
@@ -71,15 +82,15 @@ def unreadable(name: str, error: Exception) -> InputError:
     return InputError(f"{name} is damaged or cut short ({error}); fetch or unpack it again.")
 
 
-def find_files(path: Path, skip: Path | None = None, found: bool = False) -> Iterator[InputFile]:
-    """A file, an archive's members, or all below a folder in name order, less the folder `skip`."""
+def find_files(path: Path, skip: Container[Path] = (), found: bool = False) -> Iterator[InputFile]:
+    """A file, an archive's members, or all below a folder in name order, less those in `skip`."""
     name = os.fsencode(path).decode(sys.getfilesystemencoding(), "replace")
     try:
         if path.is_dir():
             for child in sorted(path.iterdir()):
                 looped = child.is_dir() and path.resolve().is_relative_to(child.resolve())
                 special = child.exists() and not child.is_dir() and not child.is_file()
-                if not (_is_hidden(child.name) or looped or special or child.resolve() == skip):
+                if not (_is_hidden(child.name) or looped or special or child.resolve() in skip):
                     yield from find_files(child, skip, found=True)
             return
         with path.open("rb") as file:

@@ -5,10 +5,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 from queue import Empty, Queue
-from typing import IO
 
 from wakeline.connectors.feeds import POLL_S, READ_BYTES
-from wakeline.connectors.files import PACKED_STARTS, InputFile, find_files
+from wakeline.connectors.files import PACKED_STARTS, InputFile, find_files, unreadable
 from wakeline.connectors.inbox import Ending, Inbox
 
 _TRIAL_S = 1.0
@@ -16,10 +15,10 @@ _FILE_BYTES = 2 << 20  # in the trial; 25,000 sentences a second is beyond any r
 
 
 class Pipe:
-    def __init__(self, name: str, stream: IO[bytes], stop: threading.Event) -> None:
-        """`stream` is unbuffered, so that a read returns whatever has come."""
+    def __init__(self, name: str, place: int | Path, stop: threading.Event) -> None:
         self.name = name
-        self._stream, self._stop = stream, stop
+        self._place, self._stop = place, stop
+        self._fault: OSError | None = None
         self._queue: Queue[bytes] = Queue(64)
         self._held: list[bytes] = []
         self._ended = False
@@ -66,13 +65,18 @@ class Pipe:
             block = self._queue.get(timeout=POLL_S)
         except Empty:
             return b""
+        if self._fault and not block:
+            raise unreadable(self.name, self._fault)
         self._ended = not block
         return block
 
     def _pump(self) -> None:
         try:
-            with self._stream:
-                while block := self._stream.read(READ_BYTES):
+            # Opened here, as that waits for a writer. Unbuffered, a read returns what has come.
+            with open(self._place, "rb", buffering=0) as stream:  # noqa: PTH123
+                while block := stream.read(READ_BYTES):
                     self._queue.put(block)
+        except OSError as error:
+            self._fault = error
         finally:
             self._queue.put(b"")

@@ -4,9 +4,10 @@ import hashlib
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from urllib.parse import urlsplit
 
 import pyarrow as pa
@@ -32,44 +33,50 @@ class FileSink:
         self.name = self.identity = str(path.resolve())
         self._path = path.resolve()
 
-    def check(self, state: State, is_new: bool) -> None:
+    def check(self, state: State) -> None:
+        """Only a batch that was `promised` can have left bytes past the saved size."""
         if self._path.exists() and not self._path.is_file():
             raise InputError(f"{self.name} is not a file; name a file or an http:// address.")
         with self._open() as file:
             size = file.seek(0, os.SEEK_END)
             if size == 0:  # new, or moved away by its reader
                 state.pop("end", None)
-            elif is_new or ("end" in state and _tail(file, state["end"]) != state["tail"]):
+                return
+            begins_alike = "end" not in state or _tail(file, state["end"]) == state["tail"]
+            if not (begins_alike and (state.get("promised") or size == state.get("size"))):
                 raise InputError(
                     f"{self.name} holds what this store did not write; move it, or name another."
                 )
-        sync(self._path.parent)
 
     def deliver(self, rows: pa.RecordBatch, document: Document, key: str, state: State) -> None:
-        self.check(state, is_new=False)
-        start = document.opening(rows.schema) if "end" not in state else document.joint
         with self._open() as file:
+            if file.seek(0, os.SEEK_END) == 0:
+                state.pop("end", None)
+                sync(self._path.parent)
+            start = document.joint if "end" in state else document.opening(rows.schema)
             file.seek(state.get("end", 0))
             file.write(start + document.body(rows))
             end = file.tell()
             file.write(document.closing)
-            file.truncate()
+            size = file.truncate()
             os.fsync(file.fileno())
-            state |= {"end": end, "tail": _tail(file, end)}
+            state |= {"end": end, "size": size, "tail": _tail(file, end)}
 
     def close(self) -> None:
         pass
 
-    def _open(self) -> Any:
+    @contextmanager
+    def _open(self) -> Iterator[BinaryIO]:
         try:
-            return open(os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666), "r+b")  # noqa: PTH123
+            with os.fdopen(os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666), "r+b") as file:
+                yield file
         except OSError as error:
             raise InputError(
-                f"Cannot write {self.name} ({error.strerror}); check the path."
+                f"Cannot write {self.name} ({error.strerror}); check its path and its disk."
             ) from None
 
 
-def _tail(file: Any, end: int) -> str:
+def _tail(file: BinaryIO, end: int) -> str:
     file.seek(max(0, end - _TAIL_BYTES))
     return hashlib.sha256(file.read(min(end, _TAIL_BYTES))).hexdigest()
 
@@ -91,16 +98,15 @@ class HttpSink:
             raise InputError(f"The sink's address is wrong ({error}); check it.") from None
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise InputError("The sink's address names no host; write http://HOST:PORT/PATH.")
-        # Credentials and queries stay out of messages and the store, and may change.
-        self.name = self.identity = (
-            f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-        )
+        # Credentials and queries stay out of messages, and a password may change.
+        self.name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        self.identity = f"{self.name}?{parts.query}"
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._client = httpx.Client(headers=headers, timeout=_REQUEST_TIMEOUT_S)
         self._say, self._giving_up = say, giving_up
         self.failing_since: float | None = None
 
-    def check(self, state: State, is_new: bool) -> None:
+    def check(self, state: State) -> None:
         pass
 
     def deliver(self, rows: pa.RecordBatch, document: Document, key: str, state: State) -> None:

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from wakeline.core.columns import MINUTE_US, NO_TIME, Array, record_batch
+from wakeline.core.columns import HOUR_US, MINUTE_US, NO_TIME, Array, record_batch
 from wakeline.core.topic import Marker, markers_topic
 
 TICK_US = MINUTE_US
+# Sorting puts a file's wrong years side by side, so a leap this long needs many more rows.
+_LEAP_US, _LEAP_ROWS = 30 * 24 * HOUR_US, 100
 _MARKER_COLUMNS = markers_topic("").columns
 
 
@@ -20,6 +22,7 @@ class Clock:
     next_turn: int = 0
     time_us: int = NO_TIME
     last_times_us: tuple[int, int] = (NO_TIME, NO_TIME)
+    leaping_rows: int = 0
     tick_us: int = TICK_US
 
     @property
@@ -33,6 +36,10 @@ class Clock:
         seen = np.concatenate([self.last_times_us, times_us[timed]])
         reached = np.minimum(np.minimum(seen[:-2], seen[1:-1]), seen[2:])
         clock = np.maximum.accumulate(np.concatenate([[self.time_us], reached]))
+        if len(timed):
+            known_us = clock[clock != NO_TIME]
+            leaps = (np.diff(known_us) > _LEAP_US).any()
+            clock, self.leaping_rows = self._warily(reached) if leaps else (clock, 0)
         ticking = np.flatnonzero(np.diff(clock // self.tick_us))
         self.time_us, self.last_times_us = int(clock[-1]), (int(seen[-2]), int(seen[-1]))
 
@@ -55,6 +62,15 @@ class Clock:
     def mark(self, kind: Marker, value: str | None = None) -> pa.RecordBatch:
         self.next_turn += 1
         return _markers(kind, np.array([self.time_us]), np.array([self.next_turn - 1]), value)
+
+    def _warily(self, reached: Array) -> tuple[Array, int]:
+        """The clock before and after each row, and how many rows are now leaping."""
+        clock, leaping = [self.time_us], self.leaping_rows
+        for time_us in reached.tolist():
+            leaps = clock[-1] != NO_TIME and time_us - clock[-1] > _LEAP_US
+            leaping = (leaping + 1) % _LEAP_ROWS if leaps else 0
+            clock.append(clock[-1] if leaping else max(clock[-1], time_us))
+        return np.array(clock), leaping
 
 
 def _markers(

@@ -28,6 +28,11 @@ def choose_timeline(job: Job, start_us: int | None, preferred: int | None = None
             if (last.live or last.end_turn is not None) and not last.superseded and not moved:
                 return Timeline(job, number, lock)
             lock.release()
+    if clocks:
+        job.report.note(
+            "This input does not follow on from what the store has, so it has a timeline of its "
+            "own, and nothing carries over into it."
+        )
     return new_timeline(job)
 
 

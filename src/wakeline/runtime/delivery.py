@@ -18,29 +18,35 @@ import numpy as np
 import pyarrow as pa
 
 from wakeline.connectors.sinks import FileSink, HttpSink, State
-from wakeline.core.columns import columns_of, to_numpy
+from wakeline.core.columns import Array, columns_of, to_numpy
+from wakeline.core.pipeline import Pipeline
 from wakeline.core.topic import STAMP, TURN
 from wakeline.errors import InputError
 from wakeline.runtime.job import Job
+from wakeline.runtime.setup import Setup
 from wakeline.store.chunks import concat
 from wakeline.store.database import Database
 from wakeline.store.files import try_lock
 from wakeline.store.follow import with_ids
-from wakeline.store.loads import superseded_turns
+from wakeline.store.loads import find_loads
 from wakeline.store.log import Log
 from wakeline.tables.documents import DOCUMENTS
 
-_POLL_S = 0.005
+_POLL_S, _WAIT_S = 0.005, 0.05
+_GRACE_S = 2.0  # for what is left after Ctrl-C
 _SUFFIXES = {"ndjson": "jsonl", "kvn": "tdm"}
 
 
-class Delivery:
-    """`target` is a file or a URL, after `TOPIC=` for any but the pipeline's own output."""
+def split_target(pipeline: Pipeline, target: str) -> tuple[str, str]:
+    """A target is a file or a URL, after `TOPIC=` for any but the pipeline's own output."""
+    named = re.fullmatch(r"(\w+\.\w+|rejects)=(.+)", target)
+    return (named[1], named[2]) if named else (pipeline.output, target)
 
+
+class Delivery:
     def __init__(self, job: Job, target: str, hide_ids: bool) -> None:
         self._job, self._hide_ids = job, hide_ids
-        named = re.fullmatch(r"(\w+\.\w+|rejects)=(.+)", target)
-        name, place = named.groups() if named else (job.pipeline.output, target)
+        name, place = split_target(job.pipeline, target)
         topics = {topic.name: topic for topic in job.pipeline.topics}
         if name not in topics:
             raise InputError(f"There is no topic called {name}; there are {', '.join(topics)}.")
@@ -70,11 +76,17 @@ class Delivery:
 
     def finish(self, timeout_s: float) -> None:
         """Deliver what is left. An endpoint that keeps failing is given up after `timeout_s`."""
+        if self._work is None and self._job.stop.is_set():
+            return  # stopped before a load was recorded, which might have replaced the backlog
         self._finishing.set()
-        work = self.start()
-        while not wait([work], 0.05).done:
+        work, stopped_s = self.start(), 0.0
+        while not wait([work], _WAIT_S).done:
+            stopped_s += _WAIT_S * self._job.stop.is_set()
             since = getattr(self._sink, "failing_since", None)
-            if since and (self._job.stop.is_set() or time.monotonic() - since > timeout_s):
+            if stopped_s > _GRACE_S or (since and time.monotonic() - since > timeout_s):
+                self._job.report.note(
+                    f"Not all has reached {self._sink.name}; the next run goes on."
+                )
                 self._giving_up.set()
         work.result()
         self._job.report.delivered.append((self._topic.name, self._sink.name, self.rows))
@@ -96,7 +108,10 @@ class Delivery:
         if (topic := self._state["topic"]) != self._topic.name:
             raise InputError(f"{self._sink.name} is the sink of {topic}; name another.")
         self._state["hide_ids"] = self._state.get("hide_ids") or self._hide_ids
-        self._sink.check(self._state, is_new=not saved)
+        permitted = self._state.setdefault("permitted", [])
+        if (permission := self._permission(self._job.setup)) not in permitted:
+            permitted.append(permission)
+        self._sink.check(self._state)
         self._save(self._job.database)
 
     def _open(self, place: str) -> FileSink | HttpSink:
@@ -137,7 +152,8 @@ class Delivery:
             batches = list(log.scan(self._topic, shard, first, stop))
             if sum(map(len, batches)) < stop - first:
                 self._job.report.note(f"Some rows expired before they reached {self._sink.name}.")
-            if isinstance(self._sink, HttpSink) and not promised:
+            if not promised:
+                self._sink.check(state)
                 state["promised"][place] = stop
                 self._save(log.database)
             for rows, format in self._parts(log, shard, batches):
@@ -155,15 +171,14 @@ class Delivery:
         if not batches:
             return
         rows, is_file = concat(batches), isinstance(self._sink, FileSink)
-        for timeline, first, end in superseded_turns(log.database):
-            if timeline == shard and TURN.name in rows.schema.names:
-                turns = to_numpy(rows[TURN.name])
-                rows = rows.filter((turns < first) | (turns >= end))
+        if TURN.name in rows.schema.names:
+            rows = rows.filter(self._standing(log, shard, to_numpy(rows[TURN.name])))
         if not len(rows):
             return
         own = rows["format"][0].as_py() if self._outlet else "jsonl" if is_file else "json"
         if is_file:
-            named = own if (self._named_format, own) == ("json", "jsonl") else self._named_format
+            stays_lines = self._outlet and (self._named_format, own) == ("json", "jsonl")
+            named = None if stays_lines else self._named_format
             yield rows, str(self._state.setdefault("format", named or own))
         elif self._outlet:
             formats = rows["format"].dictionary_encode().indices.to_numpy()
@@ -172,6 +187,24 @@ class Delivery:
                 yield rows.slice(start, stop - start), rows["format"][start].as_py()
         else:
             yield rows, own
+
+    def _standing(self, log: Log, shard: int, turns: Array) -> Array:
+        """Not the rows that were redone, nor those let out by permissions that this sink has never
+        run with: a trial with a wide whitelist must not be published by a later run."""
+        loads = find_loads(log.database, "timeline = ? AND first_turn <= ?", shard, int(turns[-1]))
+        places = np.searchsorted([load.first_turn for load in loads], turns, "right") - 1
+        stands = np.array([not load.superseded for load in loads])
+        for place in np.unique(places).tolist() if self._outlet else ():
+            permission = self._permission(Setup.from_json(loads[place].setup))
+            if stands[place] and permission not in self._state["permitted"]:
+                stands[place], roles = False, ", ".join(self._job.pipeline.permissions)
+                self._job.report.note(f"What was released under another {roles} was not delivered.")
+        return stands[places]
+
+    def _permission(self, setup: Setup) -> str:
+        roles = self._job.pipeline.permissions
+        files = sorted(sha256 for role in roles for _, sha256 in setup.reference.get(role, ()))
+        return self._disguise(" ".join(files))
 
     def _shown(self, rows: pa.RecordBatch, format: str) -> pa.RecordBatch:
         outlet = self._outlet

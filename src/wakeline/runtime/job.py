@@ -28,6 +28,8 @@ class Report:
     notes: list[str] = field(default_factory=list)
     untimed: int = 0
     """Rows with no time, which are kept but not tracked."""
+    known: int = 0
+    """Rows that the store already had from other files or feeds."""
     filtered: int = 0
     """Rows outside the box or the period, of which only the raw lines are kept."""
     interrupted: bool = False

@@ -30,16 +30,17 @@ from wakeline.store.loads import Load, Source
 
 _COMMIT_INTERVAL_S = 0.02  # shorter would spend most of a core on the fixed cost of commits
 _QUIET_S = 1.0
+_HELD_LINES = 100
 
 
 def run_feeds(job: Job, feeds: Sequence[Feed], finders: Finders) -> None:
     """Until the job is stopped, or every feed has ended for good."""
     with ExitStack() as cleanup:
-        run, inbox = _LiveRun(job, cleanup), Inbox()
+        run, inbox, watch = _LiveRun(job, cleanup), Inbox(), ReferenceWatch(job, finders)
+        watch.reload()  # the files may have changed during a load or the first compilation
         pool = cleanup.enter_context(ThreadPoolExecutor(len(feeds) + 1, "feed"))
         cleanup.callback(inbox.close)
         readers = [pool.submit(feed.read, inbox) for feed in feeds]
-        watch = ReferenceWatch(job, finders)
         watcher = pool.submit(watch.watch, inbox.closed)
         job.progress.phase("Live", None, " lines")
         while not job.stop.is_set() and not all(reader.done() for reader in readers):
@@ -66,6 +67,7 @@ class _LiveRun:
         self._stages = job.pipeline.build(job.context)
         self._sources: dict[str, LiveSource] = {}
         self._posted = Posted()
+        self._held: list[tuple[LiveSource, Taken]] = []
         self._timeline: Timeline | None = None
         self._last_row = (time.monotonic(), NO_TIME)
         _warm_up(job)
@@ -95,8 +97,9 @@ class _LiveRun:
             if live.ended:
                 del self._sources[name]
         taken = [(live, part) for live, part in taken if live.source.read]
-        if taken:
-            self._commit(taken, pieces[0].arrival_us)
+        self._held += taken
+        if self._held and (self._timeline or posts or self._can_choose_timeline()):
+            self._commit(pieces[0].arrival_us if pieces else time.time_ns() // 1000)
         elif self._timeline:
             self._let_time_pass(self._timeline)
 
@@ -104,8 +107,9 @@ class _LiveRun:
         now_us = time.time_ns() // 1000
         endings = (Ending.BROKEN_LINK, Ending.SOURCE)
         self.step([Piece(name, ending, now_us) for name in self._sources for ending in endings])
-        if ended := self._posted.end_all():
-            self._commit(ended, now_us)
+        self._held += self._posted.end_all()
+        if self._held:
+            self._commit(now_us)
         if self._timeline:
             with self._timeline.stop(self._load, ended=True):
                 pass
@@ -113,7 +117,13 @@ class _LiveRun:
         if sources and not self._job.stop.is_set() and not any(s.decoded for s in sources):
             raise nothing_read(sources[0], None)
 
-    def _commit(self, taken: Sequence[tuple[LiveSource, Taken]], arrival_us: int) -> None:
+    def _can_choose_timeline(self) -> bool:
+        """A greeting or a header does not tell what time a feed is at, so it waits for a row."""
+        lines = sum(live.source.read for live in {live for live, _ in self._held})
+        return lines >= _HELD_LINES or any(len(r) for _, part in self._held for r in part.rows)
+
+    def _commit(self, arrival_us: int) -> None:
+        taken, self._held = self._held, []
         job, raw_name = self._job, self._job.pipeline.raw.name
         timeline = self._timeline or self._open(taken)
         for live, part in taken:
@@ -140,7 +150,7 @@ class _LiveRun:
         self._posted.answer()
         for live, _ in taken:
             if live.ended:
-                del timeline.writer.shards[raw_name, live.source.id or 0]
+                timeline.writer.shards.pop((raw_name, live.source.id or 0), None)
         self._let_time_pass(timeline)
 
     def _open(self, taken: Sequence[tuple[LiveSource, Taken]]) -> Timeline:

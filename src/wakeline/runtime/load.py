@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ from wakeline.errors import InputError
 from wakeline.runtime.choice import choose_timeline, claim, new_timeline
 from wakeline.runtime.delivery import Delivery
 from wakeline.runtime.job import Job
+from wakeline.runtime.overlap import Overlap
 from wakeline.runtime.plan import Plan, plan_load
 from wakeline.runtime.reading import Reading
 from wakeline.runtime.timeline import Timeline
@@ -52,10 +54,21 @@ def _load(job: Job, plan: Plan, speed: float | None, deliveries: Sequence[Delive
         if any(find_loads(job.database, "id = ?", load.id) != [load] for load in touched):
             raise _raced()
         stages = job.pipeline.build(job.context)  # first, as it may refuse the reference files
-        reading = Reading(job, plan.parts)
+        # A resumed load must see the store as it did the first time.
+        since = find_loads(job.database, "id >= ?", plan.resumes.id) if plan.resumes else []
+        reading = Reading(job, plan.parts, Overlap(job, [*plan.supersedes, *since]))
         job.report.interrupted = job.stop.is_set()
         if job.stop.is_set() or not reading.files:
             return
+
+        if plan.resumes and plan.resumes.rows != sum(file.rows for file in reading.files):
+            job.report.note("The store has changed since, so the load has been done afresh.")
+            plan = Plan(
+                supersedes=[plan.resumes], parts=[replace(p, source_id=None) for p in plan.parts]
+            )
+            del reading
+            cleanup.close()
+            return _load(job, plan, speed, deliveries)
 
         rewind_to = _rewind_turn(job, plan.supersedes)
         if plan.resumes or rewind_to:

@@ -1,7 +1,7 @@
 """Compares files with what the store has, so that nothing is loaded twice."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 from wakeline.connectors.files import InputFile
@@ -50,7 +50,13 @@ def head_of(first_bytes: bytes) -> str:
 
 def plan_load(job: Job, files: Sequence[InputFile], redo: bool) -> Plan:
     """The next load. One that was cut short is finished first; the rest then needs a new plan."""
-    matches = [_match(job, file) for file in files]
+    current = """load IN (SELECT loads.id FROM loads JOIN timelines ON timeline = timelines.id
+                          WHERE pipeline = ? AND NOT superseded) AND head IS NOT NULL"""
+    by_head: dict[str | None, list[Source]] = {}
+    for source in find_sources(job.database, current, job.pipeline.name):
+        by_head.setdefault(source.head, []).append(source)
+    head_sizes = {min(s.size or 0, HEAD_BYTES) for some in by_head.values() for s in some}
+    matches = [_match(file, by_head, head_sizes) for file in files]
     load_ids = sorted({source.load or 0 for match in matches for source in match.sources})
     loads = [load for number in load_ids for load in find_loads(job.database, "id = ?", number)]
     is_done_again = (
@@ -61,6 +67,7 @@ def plan_load(job: Job, files: Sequence[InputFile], redo: bool) -> Plan:
     if redo and not is_done_again:
         for load in loads:
             _parts_of(job, load, matches, "to redo that load")
+        _check_nothing_rests_on(job, loads)
         return Plan([Part(file) for file in files], supersedes=loads)
 
     for load in loads:
@@ -92,23 +99,42 @@ def _parts_of(job: Job, load: Load, matches: Sequence[_Match], purpose: str) -> 
     sources = find_sources(job.database, "load = ?", load.id)
     if missing := [source.name for source in sources if source.id not in files]:
         given = next(files[source.id].name for source in sources if source.id in files)
-        others = ", ".join(missing[:5]) + (f" and {len(missing) - 5} more" if missing[5:] else "")
-        raise InputError(f"{given} was loaded together with {others}; give them all {purpose}.")
+        raise InputError(
+            f"{given} was loaded together with {_listed(missing)}; give them all {purpose}."
+        )
     return [Part(files[source.id], source.first_line, source.size, source.id) for source in sources]
 
 
-def _match(job: Job, file: InputFile) -> _Match:
+def _check_nothing_rests_on(job: Job, loads: Sequence[Load]) -> None:
+    """A later load carries on from an earlier one's state, and would keep its findings alive."""
+    later = """load IN (SELECT id FROM loads WHERE timeline = ? AND id > ?
+                        AND NOT superseded AND NOT live)"""
+    redone = {load.id for load in loads}
+    for load in loads:
+        sources = find_sources(job.database, later, load.timeline, load.id)
+        if names := [source.name for source in sources if source.load not in redone]:
+            raise InputError(
+                f"What was loaded later carries on from these files ({_listed(names)}); "
+                "give them all with --redo."
+            )
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "")
+
+
+def _match(
+    file: InputFile, by_head: Mapping[str | None, Sequence[Source]], head_sizes: Set[int]
+) -> _Match:
     match = _Match(file)
-    current = """load IN (SELECT loads.id FROM loads JOIN timelines ON timeline = timelines.id
-                          WHERE pipeline = ? AND NOT superseded)"""
-    if not job.database.value(f"SELECT 1 FROM sources WHERE {current}", job.pipeline.name):
+    if not by_head:
         return match
     digest, position, last_byte = hashlib.sha256(), 0, b""
     try:
         blocks = file.blocks()
         block = next(blocks, b"")
-        similar = f"(head = ? OR size < {HEAD_BYTES}) AND {current}"
-        candidates = find_sources(job.database, similar, head_of(block), job.pipeline.name)
+        heads = {head_of(block[:size]) for size in head_sizes}
+        candidates = [source for head in heads for source in by_head.get(head, ())]
         for source in sorted(candidates, key=lambda source: source.size or 0):
             while block and position < (source.size or 0):
                 piece, block = (

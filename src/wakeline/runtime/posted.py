@@ -17,6 +17,7 @@ from wakeline.errors import InputError
 from wakeline.runtime.job import Job
 from wakeline.runtime.live_source import LiveSource, Taken
 from wakeline.store.chunks import concat
+from wakeline.tables.reader import TableReader
 
 _MOST_LAYOUTS = 64
 _REJECTS_TOLD = 20
@@ -79,15 +80,17 @@ class Posted:
     def _as_lines(self, job: Job, body: bytes) -> tuple[bytes, bytes]:
         """What tells a batch's layout, and its records as whole lines."""
         text = _json_lines(body.removeprefix(b"\xef\xbb\xbf").lstrip()) or body
+        text = text if b"\n" in text else text.replace(b"\r", b"\n")
         text += b"" if text.endswith(b"\n") else b"\n"
-        first = text[: text.index(b"\n")]
-        is_json = first.lstrip().startswith((b"{", b"[{"))
-        layout = first[:1] + b",".join(_KEY.findall(first)) if is_json else first
-        if re.match(rb"\S{0,40}[\\!$]", first):  # sentences have no header
-            layout = b"!"
+        layout = text[: text.index(b"\n")]
+        if layout.lstrip().startswith((b"{", b"[{")):
+            layout = layout[:1] + b",".join(_KEY.findall(layout))
         if layout not in self._sources:
             decoder = job.recognise("The batch", lambda: iter([Lines.split(text)]))
-            self._sources[layout] = LiveSource(job, "HTTP", decoder)
+            if not isinstance(decoder, TableReader):  # only a table's first line is its layout
+                layout = b"\n" + decoder.format.encode()
+            if layout not in self._sources:
+                self._sources[layout] = LiveSource(job, "HTTP", decoder)
         return layout, text
 
     def _take(self, live: LiveSource, group: Sequence[tuple[Post, bytes]]) -> Taken:
@@ -114,6 +117,8 @@ class Posted:
 
 def _json_lines(body: bytes) -> bytes | None:
     """A JSON list, an object around one, or a lone object, with an item on each line."""
+    if b"NaN" in body:  # as Python writes a missing number
+        body = re.sub(rb'(?<!\\)(":\s*)NaN\b', rb"\1null", body)
     try:
         if body.startswith(b"{"):
             try:

@@ -15,6 +15,7 @@ from wakeline.core.topic import REJECTS
 from wakeline.errors import InputError
 from wakeline.runtime.intake import Intake, nothing_read, raw_rows
 from wakeline.runtime.job import Job
+from wakeline.runtime.overlap import Overlap
 from wakeline.runtime.plan import Part, head_of
 from wakeline.runtime.sorter import Sorter
 from wakeline.store.chunks import read_ipc
@@ -30,18 +31,19 @@ class ReadFile:
     raw: ShardWriter | None
     rows: int = 0
     untimed: int = 0
+    known: int = 0
     first_reject: pa.RecordBatch | None = None
     periods_us: list[tuple[int, int]] = field(default_factory=list)
     """Of each batch, less its earliest and latest hundredth, which may be wrong timestamps."""
 
 
 class Reading:
-    def __init__(self, job: Job, parts: Sequence[Part]) -> None:
+    def __init__(self, job: Job, parts: Sequence[Part], overlap: Overlap) -> None:
         """Raises InputError if a named file is unusable, or if every file is."""
         self.files: list[ReadFile] = []
         self.sorter = Sorter(job.scratch)
         self.part_count = len(parts)
-        self._job = job
+        self._job, self._overlap = job, overlap
         job.progress.phase("Reading", sum(part.file.size for part in parts), "B")
         failures, hashes = [], set()
         for index, part in enumerate(parts):
@@ -59,6 +61,7 @@ class Reading:
             else:
                 self.files.append(file)
                 job.report.untimed += file.untimed
+                job.report.known += file.known
             hashes.add(file.source.sha256)
         if failures and not self.files and not job.report.already_loaded:
             raise failures[0]
@@ -119,6 +122,9 @@ class Reading:
             spill.write(rejects)
             file.first_reject = file.first_reject or rejects.slice(0, 1)
         rows = intake.keep_wanted(rows)
+        if (known := self._overlap.known(rows)).any():
+            file.known += int(np.count_nonzero(known))
+            rows = rows.filter(~known)
         file.rows += len(rows)
         file.untimed += rows["time"].null_count
         if len(times_us := to_numpy(rows["time"].drop_null())):

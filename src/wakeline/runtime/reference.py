@@ -34,7 +34,7 @@ class ReferenceWatch:
             before, seen = seen, self._signs()
             if seen == before != taken:
                 taken = seen
-                self._reload()
+                self.reload()
 
     def _signs(self) -> object:
         def signs(find: Callable[[], Sequence[InputFile]]) -> object:
@@ -46,7 +46,7 @@ class ReferenceWatch:
 
         return [signs(find) for find in self._finders.values()]
 
-    def _reload(self) -> None:
+    def reload(self) -> None:
         job, say = self._job, self._job.progress.say
         try:
             self._adopt(read_reference(self._finders))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +21,7 @@ class Sorter:
     Batches may differ in which columns they have."""
 
     def __init__(self, folder: Path) -> None:
-        self._path = folder / "sort"
+        self._path = folder / f"sort-{uuid4().hex}"
         self._held: list[pa.RecordBatch] = []
         self._held_rows = 0
         self._runs: list[_Run] = []

@@ -7,6 +7,7 @@ from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from wakeline.api.store import Store
@@ -24,6 +25,10 @@ def make_app(store: Store, token: str, intakes: Mapping[str, Posts]) -> ASGIApp:
         codes = (code for kind, code in _STATUS_CODES.items() if isinstance(error, kind))
         return _refusal(next(codes, 500), str(error))
 
+    @app.exception_handler(ClientDisconnect)
+    async def forget(*_: object) -> JSONResponse:
+        return _refusal(400, "The batch was cut short; send it again.")
+
     @app.get("/api/status")
     def status() -> dict[str, Any]:
         return store.status()
@@ -40,7 +45,7 @@ def make_app(store: Store, token: str, intakes: Mapping[str, Posts]) -> ASGIApp:
             if len(body) > MAX_BATCH_BYTES:
                 return _refusal(413, f"A batch may hold {MAX_BATCH_BYTES >> 20} MiB; split it.")
         answer = await asyncio.wrap_future(intakes[pipeline].submit(bytes(body)))
-        return JSONResponse(answer, 200 if answer["accepted"] or not answer["rejected"] else 422)
+        return JSONResponse(answer, 200 if answer["accepted"] else 422)
 
     # A plain route, as FastAPI's own would double the cost of a request that needs none of it.
     app.add_route("/api/ingest/{pipeline}", ingest, ["POST"])

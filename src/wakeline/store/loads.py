@@ -38,7 +38,7 @@ class Source:
     ignored: int = 0
     rejected: int = 0
     head: str | None = None
-    """A hash of a file's first line, to find earlier states of it by."""
+    """A hash of a file's first bytes, to find earlier states of it by."""
     sha256: str | None = None
     """Of a file's decompressed content from its start, `size` bytes long."""
     size: int | None = None

@@ -81,6 +81,7 @@ def _declare(
         needed |= _mentioned(names, " ".join(views.get(name, "") for name in needed))
         chunks = {name: log.chunks("topic = ?", name) for name in topics if name in needed}
         hidden = superseded_turns(database)
+        replaced = find_sources(database, "load IN (SELECT id FROM loads WHERE superseded)")
         if "sources" in needed:
             current = find_sources(database, "load IN (SELECT id FROM loads WHERE NOT superseded)")
             sources = [asdict(source) | {"pending": source.pending} for source in current]
@@ -89,10 +90,11 @@ def _declare(
         engine.execute(f"CREATE SCHEMA IF NOT EXISTS {schema}")
     shown = [f"NOT {_turns(*span)}" for span in hidden]
     if within:
-        spans = (_turns(load.timeline, load.first_turn, load.end_turn or END) for load in within)
-        shown = [" OR ".join(spans)]
+        shown = [" OR ".join(map(rows_of, within))]
     for name, listed in chunks.items():
-        _declare_topic(engine, log, topics[name], listed, shown)
+        is_raw = "turn" not in topics[name].schema.names
+        conditions = [f"shard NOT IN {[source.id for source in replaced]}"] if is_raw else shown
+        _declare_topic(engine, log, topics[name], listed, conditions)
     for name in needed & views.keys():
         engine.execute(f"CREATE OR REPLACE VIEW {name} AS {views[name]}")
     return names
@@ -101,6 +103,11 @@ def _declare(
 def _mentioned(names: list[str], text: str) -> set[str]:
     words = set(re.findall(r"\w+", text.lower().replace("_log", "")))
     return {name for name in names if name.rpartition(".")[2] in words}
+
+
+def rows_of(load: Load) -> str:
+    """The condition on a row that a load wrote it."""
+    return _turns(load.timeline, load.first_turn, load.end_turn or END)
 
 
 def _turns(shard: int, first: int, end: int) -> str:
@@ -125,7 +132,7 @@ def _declare_topic(
             SELECT '{topic.name}/' || shard || '/' || sequence AS id, * FROM ({rows})"""
     )
     current = f"FROM {topic.name}_log"
-    if shown and "turn" in topic.schema.names:
+    if shown:
         current += f" WHERE {' AND '.join(shown)}"
     if topic.key:
         current += f""" QUALIFY row_number() OVER

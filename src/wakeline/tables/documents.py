@@ -3,25 +3,20 @@
 import pyarrow as pa
 
 from wakeline.core.outlet import Document
-from wakeline.tables import render
-from wakeline.tables.writer import csv_header, csv_lines
+from wakeline.tables.writer import csv_header, csv_lines, json_lines
 
 
-def _objects(rows: pa.RecordBatch) -> pa.Array:
-    return render.json_objects(rows.schema.names, rows.columns)
+def _json_items(rows: pa.RecordBatch) -> bytes:
+    return json_lines(rows)[:-1].replace(b"\n", b",\n")
 
 
 DOCUMENTS = {
     "csv": Document("text/csv", csv_header, csv_lines),
-    "jsonl": Document(
-        "application/x-ndjson",
-        lambda _: b"",
-        lambda rows: bytes(render.content(render.concat(_objects(rows), "\n"))),
-    ),
+    "jsonl": Document("application/x-ndjson", lambda _: b"", json_lines),
     "json": Document(
         "application/json",
         lambda _: b"[\n",
-        lambda rows: bytes(render.content(render.concat(",\n", _objects(rows))))[2:],
+        _json_items,
         joint=b",\n",
         closing=b"\n]\n",
     ),

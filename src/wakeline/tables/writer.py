@@ -143,6 +143,16 @@ def _write_json(schema: pa.Schema, batches: Batches, out: BinaryIO) -> None:
     _write_list(b"[", objects, b"]", out)
 
 
+def json_lines(batch: pa.RecordBatch) -> bytes:
+    return bytes(
+        render.content(concat(render.json_objects(batch.schema.names, batch.columns), "\n"))
+    )
+
+
+def _write_jsonl(schema: pa.Schema, batches: Batches, out: BinaryIO) -> None:
+    out.writelines(map(json_lines, batches))
+
+
 def _write_geojson(schema: pa.Schema, batches: Batches, out: BinaryIO) -> None:
     def place(names: tuple[str, ...], fits: Callable[[pa.DataType], bool]) -> int | None:
         fitting = (i for i, f in enumerate(schema) if f.name.lower() in names and fits(f.type))
@@ -220,6 +230,7 @@ FORMATS = {
     "table": _write_table,
     "csv": _write_csv,
     "json": _write_json,
+    "jsonl": _write_jsonl,
     "geojson": _write_geojson,
     "parquet": _write_parquet,
 }

@@ -155,6 +155,8 @@ def _utc(tag: str, system: str) -> datetime:
     else:
         time = datetime.fromisoformat(tag)
     time = time if time.tzinfo else time.replace(tzinfo=UTC)
+    if not 1957 <= time.year < 2200:
+        raise ValueError(tag)
     if system == "UTC":
         return time
     tai = time + timedelta(seconds=_BEHIND_TAI_S[system])
