@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wakeline.core.blocks import BLOCK, lowest_bit, matches
 from wakeline.core.columns import HOUR_US, SECOND_US, Array
 from wakeline.jit import kernel
 from wakeline.space.elements import Elements
@@ -62,7 +63,7 @@ class Sky:
         self._repeated = np.flatnonzero(sets[which] > 1)
         self._growth_km_day2 = _error_growth_km_day2(self.elements)
         self._found = np.empty(len(self.elements), np.int64)
-        self._heights = np.empty(len(self.elements), np.float32)
+        self._flags = np.zeros(len(self.elements) + BLOCK, np.uint8)
         self._chart = lru_cache(maxsize=4)(self._draw)
         self._satrecs = self.elements.satrecs()
         if len(self.elements):  # the first call is slow, and must not hold up a live row
@@ -74,7 +75,7 @@ class Sky:
         normals, ellipses, errors_km, is_current = self._chart(hour)
         since_s = (time_us - hour * _CHART_US) / SECOND_US
         count = _screen(
-            normals, ellipses, since_s, position_km, MISS_KM + noise_km, self._heights, self._found
+            normals, ellipses, since_s, position_km, MISS_KM + noise_km, self._flags, self._found
         )
         days, rest_us = divmod(time_us, DAY_US)
         day, fraction = days + _UNIX_EPOCH_JD, rest_us / DAY_US
@@ -165,18 +166,21 @@ def _screen(
     since_s: float,
     position_km: Vector,
     miss_km: float,
-    heights: Array,
+    flags: Array,
     found: Array,
 ) -> int:
     """By plane, then by radius, then by timing. NaN passes none of them."""
     radius_km, direction = math.sqrt(dot(position_km, position_km)), unit(position_km)
     x, y, z = np.float32(direction[0]), np.float32(direction[1]), np.float32(direction[2])
-    for at in range(len(heights)):
-        heights[at] = abs(normals[0, at] * x + normals[1, at] * y + normals[2, at] * z)
-    highest, in_plane = np.float32(miss_km / radius_km + _PLANE_SLACK), 0
-    for at in range(len(heights)):
-        found[np.uint64(in_plane)] = at
-        in_plane += heights[at] < highest
+    highest, objects = np.float32(miss_km / radius_km + _PLANE_SLACK), len(found)
+    for at in range(objects):
+        flags[at] = abs(normals[0, at] * x + normals[1, at] * y + normals[2, at] * z) < highest
+    in_plane = 0
+    for start in range(0, objects, BLOCK):
+        bits = matches(flags, start, objects, 1)
+        while bits:
+            found[in_plane], bits = start + lowest_bit(bits), bits & (bits - 1)
+            in_plane += 1
     count = 0
     for place in range(in_plane):
         ellipse = ellipses[found[place]]
