@@ -77,7 +77,17 @@ def http():
         ("one connection, paced", 2000, 1, 3000),
     ):
         fresh_store()
-        command = [WAKELINE, "run", "space", "--serve", "--port", "0", *options]
+        command = [
+            WAKELINE,
+            "run",
+            "space",
+            "--serve",
+            "--port",
+            "0",
+            *options,
+            "--to",
+            STORE / "out",
+        ]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as run:
             link = urlsplit(run.stdout.readline().decode().strip())
             started = time.monotonic()
