@@ -50,6 +50,13 @@ def test_a_release_is_traced_to_its_decision_and_its_line(store, radar):
     assert store.export(id).startswith("CCSDS_OPM_VERS")
 
 
+def test_a_reject_is_traced(store, radar, tmp_path):
+    (path := tmp_path / "cut").write_bytes(radar.detections.read_bytes()[:5000].rpartition(b",")[0])
+    store.run("space", path, **radar.reference)
+    (node,) = store.trace("rejects/0/0")["nodes"]
+    assert node["values"]["reason"] == "fewer fields than the header"
+
+
 def test_compaction_changes_no_row(store, radar):
     store.run("space", radar.detections, compact=False, **radar.reference)
     before = everything(store)

@@ -15,7 +15,7 @@ from wakeline.api import options
 from wakeline.api.pipelines import pipeline_named, pipeline_writing
 from wakeline.api.sources import Locations, each
 from wakeline.connectors.posts import Posts
-from wakeline.core.topic import RowId
+from wakeline.core.topic import REJECTS, RowId
 from wakeline.runtime.job import Report
 from wakeline.runtime.progress import Progress
 from wakeline.store.database import Database, store_errors
@@ -125,7 +125,10 @@ class Store:
 
         root = RowId.parse(id)
         with self._open() as database:
-            return walk(Log(database), pipeline_writing(root.topic), root, limit)
+            owner = database.value("SELECT pipeline FROM timelines WHERE id = ?", root.shard)
+            is_shared = root.topic == REJECTS.name and owner
+            pipeline = pipeline_named(owner) if is_shared else pipeline_writing(root.topic)
+            return walk(Log(database), pipeline, root, limit)
 
     def export(self, id: str, format: str = "opm") -> str:
         """A row of `space.orbits` as a CCSDS "opm", or as a "tle" where that is valid."""

@@ -90,7 +90,12 @@ def log10_min_odds(settings: Settings) -> float:
 def explain(row: Mapping[str, Any], settings: Settings) -> list[Rule]:
     reason, sound = row["reason"], row["detections"] - len(row["strays"])
     rules = [
-        Rule("reason", reason, _MEANINGS[reason], row["verdict"] == RELEASED),
+        Rule(
+            "reason",
+            f"{reason}, as {_MEANINGS[reason]}",
+            "identified or in_box",
+            row["verdict"] == RELEASED,
+        ),
         Rule("sound detections", sound, f"at least {FEWEST_ROWS}", sound >= FEWEST_ROWS),
     ]
     if row["box"] is not None:
