@@ -41,14 +41,14 @@ _STAND_INS = 2  # pieces whose orbits are tried in place of an uncatalogued pare
 # Each round of least squares allows for less error in the guess that it starts from.
 _FINE = (0.0, 2.0, 0.5)
 _SLACKS = (
-    (45.0, 60.0, 0.5),
+    (70.0, 60.0, 0.5),
     (30.0, 30.0, 0.5),
     (10.0, 10.0, 0.5),
     (3.0, 3.0, 0.5),
     _FINE,
     _FINE,
 )
-_FREE_SLACKS = ((90.0, 150.0, 8.0), (45.0, 80.0, 5.0), (30.0, 30.0, 2.0), *_SLACKS[2:])
+_FREE_SLACKS = ((120.0, 150.0, 8.0), (45.0, 80.0, 5.0), (30.0, 30.0, 2.0), *_SLACKS[2:])
 _TRIALS = np.eye(5, 4, -1)
 # Weak priors on a trial keep each step finite. Only those across a known orbit are meant as such.
 _LOOSE = np.diag(1 / np.square([600.0, 300.0, 1.5, 1.5]))
