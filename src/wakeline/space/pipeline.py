@@ -8,7 +8,7 @@ from wakeline.core.outlet import Document, Outlet
 from wakeline.core.pipeline import Context, Pipeline
 from wakeline.core.stage import Stage
 from wakeline.space import discovery, filter, orbits, tasking
-from wakeline.space.discovery_topics import EVENTS
+from wakeline.space.discovery_topics import CANDIDATES, EVENTS
 from wakeline.space.elements import Elements, read_elements
 from wakeline.space.example import example
 from wakeline.space.formats.table import DetectionTable
@@ -87,6 +87,7 @@ PIPELINE = Pipeline(
     explain={
         TRACKLETS.name: filter.explain,
         orbits.ORBITS.name: orbits.explain,
+        CANDIDATES.name: discovery.explain,
         EVENTS.name: discovery.explain,
     },
     outlets={RELEASED.name: OUTLET},
