@@ -55,6 +55,7 @@ def test_50_kills_at_random_moments_change_nothing(store, other_store, large):
                 process.kill()
                 assert process.wait() in (0, -signal.SIGKILL), process.stderr.read()
                 kills += process.returncode != 0
+                resumed += b"resumed" in process.stdout.read()
         resumed += b"resumed" in command(*arguments, check=True).stdout
         assert everything(store) == expected
         assert not list(store.folder.glob("scratch/run-*"))
@@ -71,8 +72,8 @@ def test_running_out_of_room_is_a_clear_error_and_loses_nothing(store, tmp_path,
         "run", "sea", large, "--store", store.folder,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room_bytes, room_bytes)),
     )  # fmt: skip
-    (line,) = result.stderr.decode().splitlines()
-    assert (result.returncode, "disk" in line) == (2, True)
+    line = result.stderr.decode().splitlines()[-1]
+    assert (result.returncode, line.startswith("Error: "), "disk" in line) == (2, True, True)
     assert store.sql(earlier) == before
     (source,) = store.run("sea", large).sources
     assert source.read == traffic(300, 4).count(b"\n")
