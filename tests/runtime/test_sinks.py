@@ -15,9 +15,10 @@ from itertools import groupby
 import pytest
 
 from tests.space.radar_files import read_csv
-from tests.stores import WAKELINE, command, halves, saved, traffic
+from tests.stores import WAKELINE, command, eventually, halves, running, saved, traffic
 from wakeline import InputError
 from wakeline.api.convert import decode
+from wakeline.connectors.posts import Posts
 
 
 @pytest.fixture
@@ -203,3 +204,37 @@ def test_addresses_that_differ_in_their_query_are_different_sinks(store, tmp_pat
     assert sum(len(json.loads(body)) for _, body in endpoint.posts) == 2 * len(
         store.sql("FROM sea.events_log")
     )
+
+
+def test_a_trial_swapped_in_while_running_or_with_looser_settings_is_not_published(
+    store, other_store, radar, tmp_path
+):
+    narrow, posts = radar.reference | {"whitelist": saved(tmp_path / "list", b"")}, Posts()
+    with running(store, posts, pipeline="space", **narrow) as run:
+        eventually(lambda: posts.is_open)
+        posts.submit(radar.batches(75)[0]).result()
+        shutil.copy(radar.reference["whitelist"], narrow["whitelist"])
+        eventually(lambda: any("Now using" in sentence for sentence in run.said))
+        for batch in radar.batches()[1:]:
+            posts.submit(batch).result()
+    other_store.run("space", radar.detections, settings={"filter.min_odds": 1}, **radar.reference)
+    saved(narrow["whitelist"], b"")
+    later = saved(tmp_path / "later", b"epoch,az,el,range\n2025-03-02T00:00Z,1,80,500\n")
+    for number, (each, reference) in enumerate([(store, narrow), (other_store, radar.reference)]):
+        each.run("space", later, to=tmp_path / f"out{number}", **reference)
+        assert (tmp_path / f"out{number}").read_bytes() == b""
+        assert len(each.sql("FROM space.released"))
+
+
+def test_a_second_sensor_is_not_mixed_into_a_file_that_cannot_tell_them_apart(
+    store, radar, tmp_path
+):
+    site = json.loads(radar.reference["sensor"].read_text()) | {"name": "twin"}
+    twin = radar.reference | {"sensor": saved(tmp_path / "twin", json.dumps(site).encode())}
+    again, out = saved(tmp_path / "again", b"\n" + radar.detections.read_bytes()), tmp_path / "out"
+    store.run("space", radar.detections, to=out, **radar.reference)
+    with pytest.raises(InputError, match="no sensor column"):
+        store.run("space", again, to=out, **twin)
+    out.unlink()
+    store.run("space", again, to=out, **twin)
+    assert {row["sensor"] for row in read_csv(out)} == {"twin"}

@@ -8,7 +8,8 @@ import pytest
 from sgp4.api import Satrec
 
 from tests.space.radar_files import RadarFiles, read_csv
-from tests.stores import command, eventually, everything, one, running
+from tests.stores import command, eventually, everything, one, running, saved
+from wakeline import InputError
 from wakeline.connectors.posts import Posts
 
 
@@ -97,3 +98,42 @@ def test_a_whitelist_that_is_replaced_or_broken_while_running(store, radar, tmp_
     assert 0 < counts[0] == counts[1] < counts[2]
     assert set(released(store)) < {row["detection_id"] for row in radar.wanted}
     assert one(store, "SELECT count(DISTINCT setup) FROM space.detections") == 3
+
+
+def test_a_piece_that_fails_the_gate_is_not_released_on_a_later_try(store, real_data, tmp_path):
+    folder = real_data / "space" / "radar"
+    sensor, catalog = (
+        folder / "scenario/sensor.json",
+        folder / "catalog/celestrak-2026-07-22.tle.gz",
+    )
+    burst = RadarFiles.make(
+        tmp_path / "burst", 0.4, catalog=[folder / "scenario/whitelist.tle"], sensor=str(sensor),
+        start="2026-07-22T06:00", breakup="52888@2026-07-22T06:13:09",
+    )  # fmt: skip
+    whitelist = saved(tmp_path / "parent", b"52888")
+    store.run("space", burst.detections, sensor=sensor, whitelist=whitelist, catalog=catalog)
+    assert one(store, "SELECT count(*) FROM space.tracklets WHERE norad_id = 52888") > 0
+    assert released(store) == []
+
+
+def test_objects_that_bounds_release_get_tasks_and_a_number_cannot_narrow_bounds(
+    store, radar, tmp_path
+):
+    bounds = {"a_km": [6900, 6950]}
+    reference = radar.reference | {"whitelist": tmp_path / "bounds"}
+    reference["whitelist"].write_text(json.dumps(bounds | {"norad_id": 5}))
+    with pytest.raises(InputError, match="not only 5"):
+        store.run("space", radar.detections, **reference)
+    reference["whitelist"].write_text(json.dumps(bounds))
+    store.run("space", radar.detections, **reference)
+    objects = "SELECT DISTINCT norad_id FROM space.{} ORDER BY 1"
+    assert store.sql(objects.format("tasks")) == store.sql(objects.format("released"))
+    assert released(store)
+
+
+def test_the_summary_says_why_nothing_was_released(store, radar, tmp_path):
+    header, *rows = radar.detections.read_text().splitlines()
+    (path := tmp_path / "named").write_text(
+        "\n".join([f"{header},sensor", *(f"{r},x" for r in rows)])
+    )
+    assert "name 'x'" in store.summary(store.run("space", path, **radar.reference))

@@ -55,7 +55,10 @@ def _remarks(report: Report) -> Iterator[str]:
             "are not tracked: only a live feed can take its times from arrival."
         )
     if report.known:
-        yield f"Left out {counted(report.known, 'row')} that the store already has from elsewhere."
+        yield (
+            f"Left out {counted(report.known, 'row')} that the store already has from other input; "
+            "to analyse them anew, redo that input or use another store."
+        )
     if report.filtered:
         yield f"Left out {counted(report.filtered, 'row')} outside the box or the period."
     for topic, sink, rows in report.delivered:

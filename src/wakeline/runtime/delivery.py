@@ -23,7 +23,7 @@ from wakeline.core.pipeline import Pipeline
 from wakeline.core.topic import STAMP, TURN
 from wakeline.errors import InputError
 from wakeline.runtime.job import Job
-from wakeline.runtime.setup import Setup
+from wakeline.runtime.setup import Setup, setup_in_force
 from wakeline.store.chunks import concat
 from wakeline.store.database import Database
 from wakeline.store.files import try_lock
@@ -61,6 +61,7 @@ class Delivery:
         self._lock = lock
         self._pool = ThreadPoolExecutor(1, "sink")
         self._work: Future[None] | None = None
+        self._has_passed_over = False
         self.rows = 0
         try:
             self._restore()
@@ -104,13 +105,12 @@ class Delivery:
     def _restore(self) -> None:
         saved = self._job.database.value("SELECT state FROM sinks WHERE id = ?", self._id)
         fresh: State = {"topic": self._topic.name, "secret": secrets.token_hex(), "reached": {}}
+        fresh |= {"promised": {}, "rules": [], "loads": [], "origins": []}
         self._state: State = json.loads(saved) if saved else fresh
         if (topic := self._state["topic"]) != self._topic.name:
             raise InputError(f"{self._sink.name} is the sink of {topic}; name another.")
         self._state["hide_ids"] = self._state.get("hide_ids") or self._hide_ids
-        permitted = self._state.setdefault("permitted", [])
-        if (permission := self._permission(self._job.setup)) not in permitted:
-            permitted.append(permission)
+        self._state["rules"] = sorted({*self._state["rules"], self._rules(self._job.setup)})
         self._sink.check(self._state)
         self._save(self._job.database)
 
@@ -147,13 +147,16 @@ class Delivery:
         state, place = self._state, str(shard)
         while (first := state["reached"].get(place, 0)) < end and not self._giving_up.is_set():
             # A batch that may have been sent is sent again as it was, so that its key holds.
-            promised = state.setdefault("promised", {}).get(place)
+            promised = state["promised"].get(place)
             stop = promised or min(end, first + self._sink.batch_rows)
             batches = list(log.scan(self._topic, shard, first, stop))
             if sum(map(len, batches)) < stop - first:
                 self._job.report.note(f"Some rows expired before they reached {self._sink.name}.")
+            state["loads"] = sorted(
+                {*state["loads"], *(load.id for load in self._job.report.loads)}
+            )
+            self._sink.check(state)
             if not promised:
-                self._sink.check(state)
                 state["promised"][place] = stop
                 self._save(log.database)
             for rows, format in self._parts(log, shard, batches):
@@ -172,7 +175,7 @@ class Delivery:
             return
         rows, is_file = concat(batches), isinstance(self._sink, FileSink)
         if TURN.name in rows.schema.names:
-            rows = rows.filter(self._standing(log, shard, to_numpy(rows[TURN.name])))
+            rows = rows.filter(self._standing(log, shard, rows))
         if not len(rows):
             return
         own = rows["format"][0].as_py() if self._outlet else "jsonl" if is_file else "json"
@@ -188,23 +191,35 @@ class Delivery:
         else:
             yield rows, own
 
-    def _standing(self, log: Log, shard: int, turns: Array) -> Array:
-        """Not the rows that were redone, nor those let out by permissions that this sink has never
-        run with: a trial with a wide whitelist must not be published by a later run."""
+    def _standing(self, log: Log, shard: int, rows: pa.RecordBatch) -> Array:
+        """Not the rows that were redone, nor those let out by a run without this sink and under
+        other rules: a trial with a wide whitelist must not be published by a later run."""
+        job, state, turns = self._job, self._state, to_numpy(rows[TURN.name])
         loads = find_loads(log.database, "timeline = ? AND first_turn <= ?", shard, int(turns[-1]))
         places = np.searchsorted([load.first_turn for load in loads], turns, "right") - 1
-        stands = np.array([not load.superseded for load in loads])
-        for place in np.unique(places).tolist() if self._outlet else ():
-            permission = self._permission(Setup.from_json(loads[place].setup))
-            if stands[place] and permission not in self._state["permitted"]:
-                stands[place], roles = False, ", ".join(self._job.pipeline.permissions)
-                self._job.report.note(f"What was released under another {roles} was not delivered.")
-        return stands[places]
+        stands: Array = np.array([not load.superseded for load in loads])[places]
+        if self._outlet is None:
+            return stands
+        foreign = stands & ~np.isin([load.id or 0 for load in loads], state["loads"])[places]
+        setups = to_numpy(rows["setup"])
+        for setup in np.unique(setups[foreign]).tolist():
+            if self._rules(setup_in_force(log, job.pipeline, shard, setup)) not in state["rules"]:
+                stands &= ~(foreign & (setups == setup))
+                if not self._has_passed_over:
+                    self._has_passed_over = True
+                    job.progress.say(
+                        f"{self._sink.name} does not get what earlier runs released under other "
+                        "rules; to deliver that, repeat such a run with a new sink."
+                    )
+        return stands
 
-    def _permission(self, setup: Setup) -> str:
+    def _rules(self, setup: Setup) -> str:
+        """Stands for the permissions, the settings, and which kinds of reference file there are."""
         roles = self._job.pipeline.permissions
         files = sorted(sha256 for role in roles for _, sha256 in setup.reference.get(role, ()))
-        return self._disguise(" ".join(files))
+        return self._disguise(
+            repr((files, sorted(setup.reference), sorted(setup.settings.items())))
+        )
 
     def _shown(self, rows: pa.RecordBatch, format: str) -> pa.RecordBatch:
         outlet = self._outlet
@@ -214,13 +229,22 @@ class Delivery:
             rows = with_ids(rows, self._topic.name)
             names = [name for name in rows.schema.names if name not in lineage]
         else:
-            several = len(self._job.pipeline.origins(self._job.context)) > 1
+            origins = {*self._state["origins"], *self._job.pipeline.origins(self._job.context)}
+            self._state["origins"] = sorted(origins.union(rows[outlet.origin].unique().to_pylist()))
+            several = len(self._state["origins"]) > 1
             names = [outlet.origin] * (several or format in outlet.documents) + [*outlet.columns]
             if self._state["hide_ids"]:
                 hidden = {name: self._hidden(rows[name]) for name in outlet.numbered}
                 rows = pa.record_batch(columns_of(rows) | hidden)
-        if isinstance(self._sink, FileSink):  # a file keeps the columns of its header
-            names = self._state.setdefault("columns", names)
+        if isinstance(self._sink, FileSink) and format == "csv":
+            if "end" not in self._state:
+                self._state["columns"] = names
+            if outlet and names != self._state["columns"]:
+                raise InputError(
+                    f"{self._sink.name} has no {outlet.origin} column, and now needs one; "
+                    "move it away, and a new one will follow."
+                )
+            names = self._state["columns"]
         return rows.select(names)
 
     def _hidden(self, ids: pa.Array) -> pa.Array:

@@ -52,7 +52,7 @@ class FilterStage:
         self._sensors = list(sensors.values())
         sky = Sky(whitelist.elements, catalog)
         self._judge = Judge(settings, self._sensors, sky, whitelist.boxes)
-        self._has_boxes = bool(whitelist.boxes)
+        self._has_boxes, self._gate = bool(whitelist.boxes), settings["filter.max_chi_square"]
         self._pool, self._lanes, self._revisions = Pool(), Lanes(list(sensors)), Revisions()
         self._cursors = np.zeros(1, loop.CURSOR)
         self._cursor = self._cursors[0]
@@ -144,7 +144,7 @@ class FilterStage:
         judged = _in_order(t for t in self._lanes.by_slot.values() if t.decision is not None)
         for tracklet in judged:
             tracklet.decision = tracklet.claim = None
-            tracklet.yields = False
+            tracklet.yields = tracklet.misfit = False
         for tracklet in judged:
             self._review(tracklet)
 
@@ -241,7 +241,7 @@ class FilterStage:
         finding = self._judge.identify(pool.rows, pool.tracks, tracklet.slot, radar, is_young)
         if self._has_boxes and finding.decision.reason in _UNEXPLAINED:
             finding = self._judge.by_own_orbit(finding, pool, tracklet.slot, radar)
-        reason = objection(tracklet, finding.decision, track)
+        reason = objection(tracklet, finding.decision, track, self._gate)
         tracklet.claim = None if reason else finding.claim
         if reason:
             return Finding(finding.decision._replace(verdict=rules.WITHHELD, reason=reason))

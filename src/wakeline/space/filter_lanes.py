@@ -32,6 +32,8 @@ class Tracklet:
     barred: int | None = None
     """An object that it cannot be, since it broke away from that object's detections."""
     stopped: bool = False
+    misfit: bool = False
+    """It failed the gate when it was long enough to tell, so no later scrape through counts."""
     yields: bool = False
     """To another tracklet with the same claim, for good, since that one may close first."""
     claim: Claim | None = None

@@ -3,18 +3,19 @@
 import math
 from typing import Any
 
-from wakeline.core.columns import Array
+from wakeline.core.columns import SECOND_US, Array
 from wakeline.space import filter_rules as rules
 from wakeline.space.filter_lanes import Lanes, Tracklet
 from wakeline.space.filter_rules import Decision
 
 _CONTRADICTED = (rules.NO_MATCH, rules.POOR_FIT, rules.NOT_WHITELISTED)
+_TELLING_ROWS, _TELLING_US = 32, 2 * SECOND_US
 _APART_KM = 2.0
 _APART_SIGMAS = 3.0
 _NEARER_KM = 0.5
 
 
-def objection(tracklet: Tracklet, decision: Decision, track: Any) -> str | None:
+def objection(tracklet: Tracklet, decision: Decision, track: Any, gate: float) -> str | None:
     """A match that has once failed is not trusted again, which this notes in the tracklet."""
     before = tracklet.decision
     if before and before.verdict == rules.RELEASED and decision.reason in _CONTRADICTED:
@@ -24,7 +25,13 @@ def objection(tracklet: Tracklet, decision: Decision, track: Any) -> str | None:
     is_barred = tracklet.barred is not None and decision.norad_id == tracklet.barred
     if tracklet.stopped or (is_barred and decision.reason != rules.NOT_WHITELISTED):
         return rules.STOPPED_MATCHING
-    return None
+    is_telling = (
+        track["fitted"] >= _TELLING_ROWS and track["last_us"] - track["start_us"] >= _TELLING_US
+    )
+    if is_telling and (decision.reason == rules.NO_MATCH or (decision.chi_square or 0) > gate):
+        tracklet.misfit = True
+    is_named = decision.verdict == rules.RELEASED and decision.norad_id is not None
+    return rules.POOR_FIT if tracklet.misfit and is_named else None
 
 
 def co_claimants(tracklet: Tracklet, lanes: Lanes, tracks: Array, radars: Array) -> list[Tracklet]:

@@ -39,10 +39,11 @@ def _build(context: Context) -> Sequence[Stage]:
     whitelist = Whitelist.read(reference["whitelist"], catalog)
     for note in (*(catalog.notes if catalog else ()), *whitelist.notes):
         context.say(note)
+    known = Elements.concat([whitelist.elements, *([catalog] if catalog else [])])
     return [
         filter.FilterStage(settings, sensors, whitelist, catalog),
         orbits.OrbitStage(settings, sensors),
-        tasking.TaskStage(settings, sensors, whitelist.elements),
+        tasking.TaskStage(settings, sensors, known),
         discovery.DiscoveryStage(settings, catalog),
     ]
 

@@ -93,7 +93,7 @@ def _notes(
     elif docked := docked_to_others(catalog, listed):
         yield (
             f"Nothing will be released for {_some(sorted(docked))}, docked to objects that are not "
-            f"whitelisted, such as {min(docked.values())}; whitelist the whole group."
+            f"whitelisted, such as {min(docked.values())}; whitelist all that fly together."
         )
     if unnumbered := sum(orbit.norad_id is None for orbit in orbits):
         yield (

@@ -170,7 +170,12 @@ def _entry(record: dict[str, Any], place: str) -> Entry:
     name = str(given.get("name", "")).strip()
     if "epoch" not in given:
         bounds = tuple(_bounds(at, parts) for at, parts in enumerate(elements) if parts)
-        return Box(name or (place if number is None else str(number)), kind == "mean", bounds)
+        if number is not None:
+            raise InputError(
+                f"bounds release every object within them, not only {number}; give the norad_id "
+                "or the bounds, which may have a name"
+            )
+        return Box(name or place, kind == "mean", bounds)
     if any(parts.keys() != {"value"} for parts in elements):
         raise InputError(
             "an entry with an epoch is one orbit; give all six elements and no bounds, "

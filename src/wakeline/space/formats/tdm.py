@@ -59,6 +59,7 @@ class TdmDecoder:
         self._rows: list[dict[str, Any]] = []
         self._rejects: list[Reject] = []
         self._ignored = 0
+        self._renamed: str | None = None
         self._last_tag = ("", datetime.fromtimestamp(0, UTC))
 
     def decode(self, lines: Lines) -> Decoded:
@@ -88,7 +89,9 @@ class TdmDecoder:
         return self._take()
 
     def notes(self) -> list[str]:
-        return []
+        if not self._renamed:
+            return []
+        return [f"The TDM's station {self._renamed} was taken to be the sensor {self._sensors[0]}."]
 
     def _record(self, key: str, text: str, number: int, line: bytes) -> str | None:
         """Files one record, or returns why it cannot."""
@@ -132,6 +135,8 @@ class TdmDecoder:
             "tracklet_id": meta.get("TRACK_ID") or (None if target == "UNKNOWN" else target),
             "format": "tdm",
         }
+        if sensor and sensor != shared["sensor"]:
+            self._renamed = sensor
         for time, epoch in self._epochs.items():
             if epoch.values.keys() >= _NEEDED:
                 place = {"time": time, "epoch": time, "parents": list(epoch.lines)}
