@@ -51,7 +51,7 @@ def main():
 def memory():
     for layout, hours in (("nmea", NMEA_HOURS), ("noaa", TABLE_HOURS)):
         peaks_mb = []
-        for times in (1, 10):
+        for times in (1, 11):  # of the hours; vessels that come to rest report less often
             usage = _load(path := traffic(layout, times * hours))
             peaks_mb.append(usage.peak_mb)
             print(
