@@ -19,7 +19,12 @@ ORDERS = {
 @pytest.mark.parametrize("count", [50, 3000])
 @pytest.mark.parametrize("order", ORDERS)
 def test_it_sorts_as_python_does(order, count, untimed, tmp_path, monkeypatch):
-    for name, rows in {"RUN_ROWS": 200, "BATCH_ROWS": 64, "_BLOCK_ROWS": 8}.items():
+    for name, rows in {
+        "RUN_ROWS": 200,
+        "BATCH_ROWS": 64,
+        "_BLOCK_ROWS": 8,
+        "_RUNS_PER_HALVING": 4,
+    }.items():
         monkeypatch.setattr(sorter, name, rows)
     random = np.random.default_rng(count)
     times = pa.array(ORDERS[order](random, count), TIME, mask=random.random(count) < untimed)

@@ -13,7 +13,8 @@ from wakeline.store.chunks import concat
 
 RUN_ROWS = 262_144  # a column of a longer run no longer fits the processor's cache
 BATCH_ROWS = 131_072
-_BLOCK_ROWS = 1024  # a merge holds one block of every run that overlaps in time
+# A merge holds one block of every run that overlaps in time, so later runs get shorter blocks.
+_BLOCK_ROWS, _RUNS_PER_HALVING = 1024, 40
 
 
 class Sorter:
@@ -49,48 +50,48 @@ class Sorter:
         # Input that is in order, or nearly, never has more than two such runs open at once.
         follows = _times_us(parts[0])[0] >= self._older_end_us
         if self._runs:
-            self._older_end_us = max(self._older_end_us, self._runs[-1].last_times_us[-1])
-        blocks = list(_slices(parts, BATCH_ROWS if follows else _BLOCK_ROWS))
+            self._older_end_us = max(self._older_end_us, int(self._runs[-1].last_times_us[-1]))
+        block_rows = _BLOCK_ROWS >> min(2, len(self._runs) // _RUNS_PER_HALVING)
+        blocks = list(_slices(parts, BATCH_ROWS if follows else block_rows))
         self._runs.append(_Run(self._path, blocks))
 
     def _merge(self) -> Iterator[pa.RecordBatch]:
-        """Order the blocks by where they end; every so many of them bound a batch."""
-        ends = sorted(
-            (time_us, number, block)
-            for number, run in enumerate(self._runs)
-            for block, time_us in enumerate(run.last_times_us)
-        )
-        waiting = 0
         with pa.OSFile(str(self._path)) as file:
-            for time_us, bounding, block in ends:
-                waiting += self._runs[bounding].lengths[block]
-                if waiting < BATCH_ROWS * 3 // 4 and (time_us, bounding, block) != ends[-1]:
-                    continue
+            for time_us, bounding, block in self._bounds():
                 parts: list[pa.RecordBatch] = []
                 for number, run in enumerate(self._runs):
                     # Of equal times, those of earlier runs come first.
                     last_block = block if number == bounding else len(run.lengths)
                     parts += run.take(file, time_us + (number <= bounding), last_block)
-                waiting = 0
                 yield concat(_sorted(parts))
         self._path.unlink()
+
+    def _bounds(self) -> list[tuple[int, int, int]]:
+        """The last time, run and number of the blocks that end a batch: with all blocks ordered by
+        where they end, one every so many rows."""
+        times_us = np.concatenate([run.last_times_us for run in self._runs])
+        order = np.argsort(times_us, kind="stable")
+        rows = np.cumsum(np.concatenate([run.lengths for run in self._runs])[order])
+        full = np.flatnonzero(np.diff(rows[:-1] // BATCH_ROWS, prepend=0))
+        chosen = order[[*full, -1]]
+        firsts = np.cumsum([0, *(len(run.lengths) for run in self._runs)])
+        runs = np.searchsorted(firsts, chosen, "right") - 1
+        columns = (times_us[chosen], runs, chosen - firsts[runs])
+        return list(zip(*(column.tolist() for column in columns), strict=True))
 
 
 class _Run:
     """Blocks of sorted rows, at the end of a file that all runs share."""
 
     def __init__(self, path: Path, blocks: list[pa.RecordBatch]) -> None:
-        self.lengths = [len(block) for block in blocks]
+        self.lengths = np.array([len(block) for block in blocks], np.int32)
         times_us = np.concatenate([_times_us(block) for block in blocks])
         ends = np.cumsum(self.lengths)
-        self._first_times_us = times_us[ends - self.lengths].tolist()
-        self.last_times_us = times_us[ends - 1].tolist()
+        self._first_times_us = times_us[ends - self.lengths]
+        self.last_times_us = times_us[ends - 1]
         self._schema = blocks[0].schema
         with path.open("ab") as sink:
-            self._places = [sink.tell()]
-            for block in blocks:
-                sink.write(block.serialize())
-                self._places.append(sink.tell())
+            self._places = np.cumsum([sink.tell(), *(sink.write(b.serialize()) for b in blocks)])
         self._next_block = 0
         self._held: pa.RecordBatch | None = None
 
