@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,16 +41,20 @@ class Usage(NamedTuple):
     peak_mb: float
 
 
+# A process starts with its parent's peak memory, so a small one in between does the measuring.
+_METER = """
+import resource, subprocess, sys, time
+started = time.monotonic()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+print(time.monotonic() - started, usage.ru_utime + usage.ru_stime, peak_bytes / 1e6)
+"""
+
+
 def measured(*arguments, **environment):
     """The whole process, from its start to its exit."""
-    started = time.monotonic()
-    process = subprocess.Popen(
-        [WAKELINE, *map(str, arguments)], env=os.environ | environment,
-        stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
-    )  # fmt: skip
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        sys.exit(f"This failed: wakeline {' '.join(map(str, arguments))}")
-    peak_mb = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-    return Usage(time.monotonic() - started, usage.ru_utime + usage.ru_stime, peak_mb)
+    command = [sys.executable, "-c", _METER, WAKELINE, *map(str, arguments)]
+    return Usage(
+        *map(float, subprocess.check_output(command, env=os.environ | environment).split())
+    )
