@@ -17,8 +17,8 @@ from wakeline.store.files import sync
 from wakeline.store.log import END, Log
 from wakeline.store.timelines import lock_timeline, position_of
 
-SEGMENT_ROWS = 262_144
-_SEGMENT_BYTES = 48 << 20
+SEGMENT_ROWS = 190_000  # two batches of a load; a third would raise its peak memory
+_SEGMENT_BYTES = 32 << 20
 _SEGMENT_CHUNKS = 512
 _ROW_GROUP_ROWS = 32_768
 _WITHOUT_DATA = "topic, shard, first, count, timeline, first_turn, last_turn, size, file"
@@ -59,11 +59,10 @@ def compact_segment(database: Database, run: Sequence[Chunk]) -> None:
     log, first, last = Log(database), run[0], run[-1]
     topic = log.topic(first.topic)
     span = ("topic = ? AND shard = ? AND first BETWEEN ? AND ?", *_place(first), last.first)
-    rows = concat([log.read(chunk, topic) for chunk in log.chunks(*span)])
     file = file_name(first.timeline, *_place(first), ".parquet")
     path = database.folder / file
     with path.open("wb") as sink:
-        _write_history(rows, topic, sink)
+        _write_history([log.read(chunk, topic) for chunk in log.chunks(*span)], topic, sink)
     sync(path)
     sync(path.parent)
     with database.transaction():
@@ -72,9 +71,9 @@ def compact_segment(database: Database, run: Sequence[Chunk]) -> None:
         ((first_turn, last_turn),) = database.rows(turns, *span[1:])
         database.rows(f"DELETE FROM chunks WHERE {span[0]}", *span[1:])
         database.put(
-            "chunks", topic=first.topic, shard=first.shard, first=first.first, count=len(rows),
-            timeline=first.timeline, first_turn=first_turn, last_turn=last_turn,
-            size=path.stat().st_size, file=file,
+            "chunks", topic=first.topic, shard=first.shard, first=first.first,
+            count=last.end - first.first, timeline=first.timeline, first_turn=first_turn,
+            last_turn=last_turn, size=path.stat().st_size, file=file,
         )  # fmt: skip
     _remove_files(database, run)
 
@@ -133,8 +132,10 @@ def _remove_files(database: Database, chunks: Sequence[Chunk]) -> None:
             (database.folder / chunk.file).unlink(missing_ok=True)
 
 
-def _write_history(rows: pa.RecordBatch, topic: Topic, sink: object) -> None:
-    rows = stored_columns(rows, keep=(*IMPLIED_COLUMNS, topic.by))
+def _write_history(parts: list[pa.RecordBatch], topic: Topic, sink: object) -> None:
+    """Empties `parts`, so that only two copies of the rows exist at a time."""
+    rows = stored_columns(concat(parts), keep=(*IMPLIED_COLUMNS, topic.by))
+    parts.clear()
     if topic.by:
         keys = rows[topic.by].dictionary_encode(null_encoding="encode")
         ranks = pc.rank(keys.dictionary).to_numpy()
