@@ -23,9 +23,8 @@ for _command in (*running.COMMANDS, *reading.COMMANDS, *converting.COMMANDS, *si
 
 
 def main() -> None:
-    gc.set_threshold(
-        100_000
-    )  # importing numba would otherwise spend a tenth of a second collecting
+    # Collecting old objects as often as usual would slow start-up, and stall a feed for 0.1 s.
+    gc.set_threshold(2000, 1000)
     try:
         code = wakeline.main(prog_name="wakeline", standalone_mode=False)
         sys.stdout.flush()
@@ -45,7 +44,7 @@ def main() -> None:
             sys.exit(1)
         place = error.filename or "the output"
         code = _fail(f"Cannot use {place} ({error.strerror or error}); check it and its disk.", 2)
-    gc.freeze()  # and as long again on the way out
+    gc.freeze()  # nor are they worth collecting on the way out
     sys.exit(code)
 
 
