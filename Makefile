@@ -1,7 +1,8 @@
 PYTHON ?= python3
+BROKERS ?= 1
 BIN := .venv/bin
 
-.PHONY: install demo test lint bench
+.PHONY: install demo cluster test lint bench
 
 install: .venv/installed
 	@echo "Installed. Put wakeline on your path with: . $(BIN)/activate"
@@ -17,6 +18,9 @@ demo: .venv/installed
 		--whitelist demo/radar/whitelist.txt --catalog demo/radar/catalog.tle \
 		--to demo/released.csv --store demo/store
 	@echo "To put wakeline on your path: . $(BIN)/activate"
+
+cluster:
+	$(PYTHON) deploy/kafka.py --brokers $(BROKERS)
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest -n 2

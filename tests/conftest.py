@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import wakeline
+from tests.services import certificate, kafka, unavailable  # noqa: F401
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
@@ -18,8 +19,7 @@ DATA = Path(os.environ.get("WAKELINE_TEST_DATA", Path(__file__).parents[2] / "sh
 def real_data():
     """The folder of real recordings, which are not ours to distribute."""
     if not DATA.is_dir():
-        reason = f"no real recordings in {DATA}; set WAKELINE_TEST_DATA"
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+        unavailable(f"no real recordings in {DATA}; set WAKELINE_TEST_DATA")
     return DATA
 
 
