@@ -4,21 +4,13 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import partial
 
 import numpy as np
 
 from wakeline.connectors.feeds import POLL_S, Feed
 from wakeline.connectors.inbox import Ending, Inbox, Piece, Post
-from wakeline.core.clock import Clock
-from wakeline.core.columns import HOUR_US, NO_TIME, SECOND_US, columns_of, record_batch, to_numpy
-from wakeline.core.decoder import Sample
-from wakeline.core.flow import Flow
-from wakeline.core.lines import Lines
-from wakeline.core.pipeline import Context
-from wakeline.core.settings import resolve
+from wakeline.core.columns import HOUR_US, NO_TIME, SECOND_US, columns_of, to_numpy
 from wakeline.core.stage import Stage
-from wakeline.core.topic import Marker
 from wakeline.runtime.choice import choose_timeline
 from wakeline.runtime.intake import nothing_read
 from wakeline.runtime.job import Job
@@ -26,6 +18,7 @@ from wakeline.runtime.live_source import LiveSource, Taken
 from wakeline.runtime.posted import Posted
 from wakeline.runtime.reference import Finders, ReferenceWatch
 from wakeline.runtime.timeline import Timeline
+from wakeline.runtime.warm_up import warm_up
 from wakeline.store.loads import Load, Source
 
 _COMMIT_INTERVAL_S = 0.02  # shorter would spend most of a core on the fixed cost of commits
@@ -70,7 +63,7 @@ class _LiveRun:
         self._held: list[tuple[LiveSource, Taken]] = []
         self._timeline: Timeline | None = None
         self._last_row = (time.monotonic(), NO_TIME)
-        _warm_up(job)
+        warm_up(job.pipeline)
 
     def change(self, job: Job, stages: Sequence[Stage]) -> None:
         self._job, self._stages = job, stages
@@ -173,19 +166,3 @@ class _LiveRun:
         if is_quiet and timeline.run_on(time_us + int(quiet_s * SECOND_US)):
             with timeline.commit(self._load):
                 pass
-
-
-def _warm_up(job: Job) -> None:
-    """Load the compiled kernels on throw-away stages, so that the first rows need not wait."""
-    pipeline, settings = job.pipeline, resolve(job.pipeline.settings, {})
-    reference, sources = pipeline.example()
-    for lines in map(Lines.split, sources):
-        flow = Flow(pipeline.build(Context(settings, reference, lambda _: None)))
-        sample = Sample("example", partial(iter, [lines]), settings, reference=reference)
-        rows, clock = pipeline.recognise(sample).decode(lines).rows, Clock(tick_us=pipeline.tick_us)
-        turns, _ = clock.order(to_numpy(rows["time"]))
-        rows = record_batch(pipeline.rows.columns, columns_of(rows) | {"turn": turns})
-        flow.step({pipeline.rows.name: flow.stamp(pipeline.rows, rows)})
-        later = clock.run_on(clock.time_us + HOUR_US)
-        for markers in filter(None, (later, clock.mark(Marker.END))):
-            flow.step({pipeline.markers.name: flow.stamp(pipeline.markers, markers)})
