@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import os
 import random
+import secrets
 import shutil
 import signal
 import socket
@@ -33,7 +34,6 @@ POM = f"""<project>
 </project>
 """
 COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
-CLUSTER_ID = "d2FrZWxpbmUtdHJpYWwtMQ"
 START_LIMIT_S = 120
 STARTED = b"Kafka Server started"
 JAVA_OPTIONS = (
@@ -63,7 +63,7 @@ SETTINGS = {
     "log.cleaner.dedupe.buffer.size": 16 << 20,
 }
 # Only the parent holds the other end of standard input, so however the parent dies, the read ends
-# and the broker's process group is killed.
+# and the child's process group is killed.
 TETHER = 'exec 3<&0; (read -r _ <&3; kill -9 0) & exec "$@" </dev/null'
 
 
@@ -121,6 +121,18 @@ def free_ports(count: int, host: str = "127.0.0.1") -> list[int]:
         if len(ports) == count:
             return ports
     raise KafkaError(f"No port is free on {host}; give an address of this machine.")
+
+
+def tethered(command: Sequence[str], log: Path) -> subprocess.Popen[bytes]:
+    """Start a program that cannot outlive this process, nor the call of `communicate`."""
+    with log.open("wb") as output:
+        return subprocess.Popen(
+            ["sh", "-c", TETHER, "sh", *command],
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
 
 
 class Brokers:
@@ -238,8 +250,12 @@ class Brokers:
         new = [
             i for i in range(self.count) if not (self._home(i) / "data/meta.properties").exists()
         ]
+        named = self.folder / "cluster-id"
+        if not named.exists():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            named.write_text(secrets.token_hex(11)[:-1] + "A")  # 16 bytes in base64
         for index in new:
-            arguments = ("format", "--cluster-id", CLUSTER_ID, "--config", self._configure(index))
+            arguments = ("format", "-t", named.read_text(), "--config", self._configure(index))
             self._spawn(index, "kafka.tools.StorageTool", *arguments)
         for index in new:
             if self.processes[index].wait():
@@ -248,14 +264,7 @@ class Brokers:
 
     def _spawn(self, index: int, *arguments: str) -> None:
         java = ["java", *JAVA_OPTIONS, "-cp", f"{fetch()}/*", *arguments]
-        with self.log(index).open("wb") as log:
-            self.processes[index] = subprocess.Popen(
-                ["sh", "-c", TETHER, "sh", *java],
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
+        self.processes[index] = tethered(java, self.log(index))
 
     def _failure(self, index: int) -> KafkaError:
         said = self.log(index).read_text(errors="replace")

@@ -1,8 +1,13 @@
 """Real servers on loopback, started once for each test process that asks for them."""
 
+import getpass
+import json
 import os
 import shutil
+import socket
 import subprocess
+import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -72,3 +77,124 @@ def kafka(tmp_path_factory, certificate):
             "".join(f"{name}={value}\n" for name, value in brokers.secure_settings.items())
         )
         yield brokers
+
+
+class Server:
+    """A program that runs inside a `with` block, and is ready once it listens on `port`."""
+
+    def __init__(self, command, folder, port):
+        self.command, self.log, self.port = command, folder / "server.log", port
+        self._process = None
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def start(self):
+        self._process = apache.tethered(self.command, self.log)
+        self.wait_for(lambda: socket.create_connection(("127.0.0.1", self.port)).close())
+
+    def stop(self, gently=False):
+        if process := self._process:
+            self._process = None
+            process.terminate() if gently else process.kill()
+            process.wait()
+            process.communicate()
+
+    def wait_for(self, attempt):
+        deadline = time.monotonic() + 90
+        while True:
+            try:
+                return attempt()
+            except OSError:
+                assert self._process.poll() is None, self.log.read_text()
+                assert time.monotonic() < deadline, self.log.read_text()
+                time.sleep(0.05)
+
+
+def mosquitto_server(folder, certificate):
+    """Open on `port`; with TLS, for USER and PASSWORD only, on `secure_port`."""
+    port, secure_port = apache.free_ports(2)
+    passwords = folder / "passwords"
+    subprocess.run([program("mosquitto_passwd"), "-c", "-b", passwords, USER, PASSWORD], check=True)
+    (folder / "mosquitto.conf").write_text(
+        f"""user {getpass.getuser()}
+per_listener_settings true
+persistence true
+persistence_location {folder}/
+max_queued_messages 100000
+set_tcp_nodelay true
+listener {secure_port} 127.0.0.1
+certfile {certificate.cert}
+keyfile {certificate.key}
+password_file {passwords}
+listener {port} 127.0.0.1
+allow_anonymous true
+"""
+    )
+    server = Server([program("mosquitto"), "-c", str(folder / "mosquitto.conf")], folder, port)
+    server.secure_port, server.ca_file = secure_port, certificate.cert
+    return server
+
+
+@pytest.fixture(scope="session")
+def mosquitto(tmp_path_factory, certificate):
+    with mosquitto_server(tmp_path_factory.mktemp("mosquitto"), certificate) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """SeaweedFS with one bucket. `environment` points an AWS client at it and at nothing else."""
+    from pyarrow.fs import S3FileSystem
+
+    folder, bucket = tmp_path_factory.mktemp("s3"), "history"
+    keys = {"accessKey": USER, "secretKey": PASSWORD}
+    identity = {"name": USER, "credentials": [keys], "actions": ["Admin"]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    parts = [
+        f"{p}.port{kind}" for p in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")
+    ]
+    ports = apache.free_ports(len(parts))
+    command = [
+        "env", "WEED_MASTER_VOLUME_GROWTH_COPY_1=1",  # a second volume would be 15 s in coming
+        program("weed"), f"-logdir={folder}", "server", f"-dir={folder}", "-ip=127.0.0.1",
+        "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.volumeSizeLimitMB=256",
+        "-master.raftHashicorp", "-master.electionTimeout=500ms", "-volume.max=100", "-s3",
+        f"-s3.config={folder}/s3.json", "-s3.port.iceberg=0",
+        *(f"-{part}={port}" for part, port in zip(parts, ports, strict=True)),
+    ]  # fmt: skip
+    endpoint = f"http://127.0.0.1:{ports[0]}"
+    environment = {
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_ACCESS_KEY_ID": USER,
+        "AWS_SECRET_ACCESS_KEY": PASSWORD,
+        "AWS_REGION": "us-east-1",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+    with Server(command, folder, ports[0]) as server:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+            files = S3FileSystem(
+                access_key=USER, secret_key=PASSWORD, region="us-east-1",
+                endpoint_override=endpoint, allow_bucket_creation=True,
+            )  # fmt: skip
+        server.wait_for(lambda: files.create_dir(bucket))
+        server.wait_for(lambda: _write_once(files, f"{bucket}/ready"))
+        yield SimpleNamespace(
+            endpoint=endpoint, access_key=USER, secret_key=PASSWORD, bucket=bucket,
+            filesystem=files, environment=environment,
+        )  # fmt: skip
+    for port in ports:  # it leaves a socket file for each, wherever its folder is
+        for left in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+            left.unlink()
+
+
+def _write_once(files, path):
+    with files.open_output_stream(path) as file:
+        file.write(b"ready")
+    files.delete_file(path)
