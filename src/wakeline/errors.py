@@ -15,3 +15,7 @@ class StoreError(WakelineError):
 
 class CheckError(WakelineError):
     """The log disagrees with what was recomputed from it."""
+
+
+class GapWarning(UserWarning):
+    """A store that follows a cluster lacks some of its rows."""

@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +15,7 @@ from wakeline.core.settings import resolve
 from wakeline.errors import InputError
 from wakeline.jit import watch_compiler
 from wakeline.runtime.delivery import Delivery, split_target
-from wakeline.runtime.job import Job, Report
+from wakeline.runtime.job import Job, Outgoing, Report
 from wakeline.runtime.live import run_feeds
 from wakeline.runtime.load import load_files
 from wakeline.runtime.progress import Progress
@@ -43,14 +43,30 @@ class Request:
     compact: bool
 
 
-def run(folder: Path, request: Request, progress: Progress, stop: threading.Event) -> Report:
-    """Files are loaded first, so that the feeds continue from them."""
+Outlets = Callable[[Job, Request, ExitStack], Sequence[Outgoing]]
+
+
+def deliveries_of(job: Job, request: Request, cleanup: ExitStack) -> list[Delivery]:
+    return [
+        cleanup.enter_context(closing(Delivery(job, target, request.hide_ids)))
+        for target in request.sinks
+    ]
+
+
+def run(
+    folder: Path, request: Request, progress: Progress, stop: threading.Event,
+    outlets: Outlets = deliveries_of, own: Path | None = None,
+) -> Report:  # fmt: skip
+    """Files are loaded first, so that the feeds continue from them.
+
+    `outlets` opens whatever takes rows from the store. Folders of input are read without `own`.
+    """
     pipeline, finders, report = request.pipeline, _finders(request), Report(request.pipeline.name)
     reference = read_reference(finders)
     context = Context(resolve(pipeline.settings, request.settings), reference, progress.say)
     with ExitStack() as cleanup:
-        own = [str(folder), *(split_target(pipeline, target)[1] for target in request.sinks)]
-        skip = {Path(place).expanduser().resolve() for place in own}
+        written = [str(own or folder), *(split_target(pipeline, sink)[1] for sink in request.sinks)]
+        skip = {Path(place).expanduser().resolve() for place in written}
         sources = Sources.open(
             request.sources, cleanup, stop, progress.say, request.timeout_s, skip
         )
@@ -62,10 +78,7 @@ def run(folder: Path, request: Request, progress: Progress, stop: threading.Even
         job = Job(
             pipeline, context, setup, database, scratch, progress, stop, request.compact, report
         )
-        deliveries = [
-            cleanup.enter_context(closing(Delivery(job, target, request.hide_ids)))
-            for target in request.sinks
-        ]
+        deliveries = outlets(job, request, cleanup)
         sources.settle_pipes(scratch, request.live)
         if sources.files:
             load_files(job, sources.files, request.redo, request.speed, deliveries)

@@ -1,6 +1,6 @@
 """What a store holds, and how far its stages have come."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -8,8 +8,12 @@ from wakeline.core.columns import HOUR_US, NO_TIME, SECOND_US
 from wakeline.runtime.setup import Setup
 from wakeline.store.database import FORMAT_VERSION, Database
 from wakeline.store.loads import find_loads, find_sources
+from wakeline.store.log import END
 from wakeline.store.sql import table
 from wakeline.store.timelines import is_being_written, position_of
+
+if TYPE_CHECKING:
+    from wakeline.runtime.kafka.cluster import Cluster
 
 _TOPICS = """
     SELECT name AS topic, coalesce(sum(count), 0) AS rows, coalesce(sum(size), 0) AS bytes
@@ -22,7 +26,7 @@ def status_of(database: Database) -> dict[str, Any]:
     with database.transaction(write=False):
         topics = database.records(_TOPICS)
         sources = find_sources(database, "load IN (SELECT id FROM loads WHERE NOT superseded)")
-        keep_us = database.value("SELECT value FROM options WHERE name = 'keep_us'")
+        keep_us = database.option("keep_us")
         stages = _stages(database)
     return {
         "format": FORMAT_VERSION,
@@ -38,12 +42,32 @@ def status_of(database: Database) -> dict[str, Any]:
     }
 
 
+def cluster_status(database: Database, cluster: "Cluster") -> dict[str, Any]:
+    """A following store has a timeline for each shard; they are shown as the cluster's one."""
+    from wakeline.runtime.kafka.mirror import missed_by
+
+    found, shards = status_of(database), cluster.connect(create=False).shards
+    workers, stages = cluster.workers(), dict[tuple[int, str], dict[str, Any]]()
+    for row in sorted(
+        found["stages"], key=lambda row: (row["timeline"] // shards, row["lag_ms"] or 0)
+    ):
+        load = find_loads(database, "timeline = ?", row["timeline"])[-1]
+        is_done = position_of(database, load.timeline).clock.next_turn >= (load.end_turn or END)
+        place = row["timeline"] // shards, row["stage"]
+        is_done &= stages.get(place, {"state": "idle"})["state"] == "idle"
+        state = "idle" if is_done else "running" if workers else "interrupted"
+        stages[place] = row | {"timeline": place[0], "state": state, "lag_rows": None}
+    about = {"address": str(cluster), "shards": shards, "workers": workers}
+    about |= {"waiting_messages": cluster.waiting(shards), "missed": missed_by(database)}
+    return found | {"stages": list(stages.values()), "cluster": about}
+
+
 def _stages(database: Database) -> list[dict[str, Any]]:
     """The stages of a timeline commit together, so they share their lag."""
     stages = []
     for timeline, lag_ms in database.rows("SELECT id, lag_ms FROM timelines"):
-        load = find_loads(database, "timeline = ?", timeline)[-1]
-        if load.superseded:
+        loads = find_loads(database, "timeline = ?", timeline)
+        if not loads or (load := loads[-1]).superseded:  # a follower may have missed its load
             continue
         state = "idle"
         if load.end_turn is None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -20,6 +20,9 @@ from wakeline.runtime.job import Report
 from wakeline.runtime.progress import Progress
 from wakeline.store.database import Database, store_errors
 from wakeline.store.log import Log
+
+if TYPE_CHECKING:
+    from wakeline.api.run import Request
 
 TRACE_LIMIT = 20_000
 
@@ -59,7 +62,7 @@ class Store:
         Reference files go by their role, as in `zones="reserves.geojson"`. Without `stop`, Ctrl-C
         stops the run cleanly and then raises KeyboardInterrupt.
         """
-        from wakeline.api.run import Request, run, stop_on
+        from wakeline.api.run import Request
 
         chosen = pipeline_named(pipeline)
         request = Request(
@@ -69,11 +72,8 @@ class Store:
             None if speed is None else options.positive(speed, "The speed"),
             redo, options.positive(timeout_s, "The time-out"), live, compact,
         )  # fmt: skip
-        with stop_on(*([] if stop else [signal.SIGINT])) as interrupted:
-            report = run(self.folder, request, progress or Progress(), stop or interrupted)
-        if interrupted.is_set():
-            raise KeyboardInterrupt
-        return report
+        with self._until(stop) as stopped:
+            return self._run(request, progress or Progress(), stopped)
 
     def summary(self, report: Report) -> str:
         """What a run read and found, as `wakeline run` prints it."""
@@ -114,8 +114,8 @@ class Store:
             reached = {} if from_start else log.ends(topic)
 
         def batches() -> Iterator[pa.RecordBatch]:
-            with self._open() as database:
-                yield from follow(Log(database), topic, reached, timeout_s)
+            with self._open() as database, self._kept_current() as failed:
+                yield from follow(Log(database), topic, reached, timeout_s, failed)
 
         return batches()
 
@@ -153,6 +153,26 @@ class Store:
             if keep is not None:
                 database.put("options", name="keep_us", value=keep_us)
             compact_store(database)
+
+    def _run(self, request: "Request", progress: Progress, stop: threading.Event) -> Report:
+        from wakeline.api.run import run
+
+        return run(self.folder, request, progress, stop)
+
+    @contextmanager
+    def _kept_current(self) -> Iterator[threading.Event]:
+        """Yields an event that is set if no more rows can come. Here, runs write them."""
+        yield threading.Event()
+
+    @staticmethod
+    @contextmanager
+    def _until(stop: threading.Event | None) -> Iterator[threading.Event]:
+        from wakeline.api.run import stop_on
+
+        with stop_on(*([] if stop else [signal.SIGINT])) as interrupted:
+            yield stop or interrupted
+        if interrupted.is_set():
+            raise KeyboardInterrupt
 
     @contextmanager
     def _open(self, create: bool = False) -> Iterator[Database]:

@@ -24,7 +24,7 @@ def summary_parts(database: Database, pipeline: Pipeline, report: Report) -> lis
         counts = ", ".join(f"{row['reason']} ({row['n']:,})" for row in reasons.to_pylist())
         parts.append(f"Kept in rejects: {counts}.")
     parts += _remarks(report)
-    if report.loads:
+    if report.loads and pipeline.stage_types:
         parts += pipeline.summarise(sql)
     return parts or ["Nothing was received."]
 

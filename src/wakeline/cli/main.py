@@ -3,10 +3,11 @@
 import gc
 import os
 import sys
+import warnings
 
 import click
 
-from wakeline.cli import converting, reading, running, simulating
+from wakeline.cli import clustering, converting, reading, running, simulating
 from wakeline.errors import CheckError, WakelineError
 
 _INTERRUPTED = 130
@@ -18,13 +19,15 @@ def wakeline() -> None:
     """Real-time findings from sensor feeds, each traceable to its raw bytes."""
 
 
-for _command in (*running.COMMANDS, *reading.COMMANDS, *converting.COMMANDS, *simulating.COMMANDS):
-    wakeline.add_command(_command)
+for _module in (running, reading, converting, simulating, clustering):
+    for _command in _module.COMMANDS:
+        wakeline.add_command(_command)
 
 
 def main() -> None:
     # Collecting old objects as often as usual would slow start-up, and stall a feed for 0.1 s.
     gc.set_threshold(2000, 1000)
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         code = wakeline.main(prog_name="wakeline", standalone_mode=False)
         sys.stdout.flush()

@@ -2,11 +2,14 @@
 
 import json
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-import wakeline
 from wakeline.cli import shared
+
+if TYPE_CHECKING:
+    from wakeline.api.store import Store
 
 _TREE_LIMIT = 3
 _SOURCES_SHOWN = 20
@@ -19,8 +22,8 @@ _SOURCES_SHOWN = 20
     help="Default: by the output's name, else table.",
 )  # fmt: skip
 @shared.output_option
-@shared.store_option
-def sql(query: str, format: str | None, output: Path | None, store: str | None) -> None:
+@shared.reads_store
+def sql(query: str, format: str | None, output: Path | None, store: "Store") -> None:
     """Query the store in DuckDB's SQL, also while a pipeline runs.
 
     \b
@@ -29,7 +32,7 @@ def sql(query: str, format: str | None, output: Path | None, store: str | None) 
     from wakeline.tables.writer import write
 
     format = format or shared.format_for(output, "table")
-    with wakeline.open(store).stream(query) as rows, shared.opened(output, format) as out:
+    with store.stream(query) as rows, shared.opened(output, format) as out:
         write(rows, format, out)
 
 
@@ -40,8 +43,8 @@ def sql(query: str, format: str | None, output: Path | None, store: str | None) 
     "--limit", type=click.IntRange(1), metavar="N",
     help="Rows to show of each topic. Default: 3 in a tree, 20,000 in JSON.",
 )  # fmt: skip
-@shared.store_option
-def trace(id: str, format: str, limit: int | None, store: str | None) -> None:
+@shared.reads_store
+def trace(id: str, format: str, limit: int | None, store: "Store") -> None:
     """Show what led to a row, back to the raw lines.
 
     \b
@@ -51,28 +54,35 @@ def trace(id: str, format: str, limit: int | None, store: str | None) -> None:
     from wakeline.trace.tree import tree_lines
 
     if format == "json":
-        shared.show(json.dumps(wakeline.open(store).trace(id, limit or TRACE_LIMIT)) + "\n")
+        shared.show(json.dumps(store.trace(id, limit or TRACE_LIMIT)) + "\n")
     else:
-        lines = tree_lines(wakeline.open(store).trace(id, limit or _TREE_LIMIT))
+        lines = tree_lines(store.trace(id, limit or _TREE_LIMIT))
         shared.show("".join(line + "\n" for line in lines))
 
 
 @click.command()
 @click.option("--format", type=click.Choice(["table", "json"]), default="table", show_default=True)
-@shared.store_option
-def status(format: str, store: str | None) -> None:
+@shared.reads_store
+def status(format: str, store: "Store") -> None:
     """Show topics, sources, rejects by reason, and each stage's lag."""
     import pyarrow as pa
 
+    from wakeline.core.words import counted
     from wakeline.tables.writer import page
 
-    opened = wakeline.open(store)
-    found = opened.status()
+    found = store.status()
     if format == "json":
         shared.show(json.dumps(found) + "\n")
         return
     kept = f"rows for {found['keep_hours']:g} hours" if found["keep_hours"] else "everything"
-    parts = [f"The store in {opened.folder} has format {found['format']} and keeps {kept}."]
+    parts = [f"The store in {store.folder} has format {found['format']} and keeps {kept}."]
+    if cluster := found.get("cluster"):
+        parts.append(
+            f"It follows {cluster['address']}: {counted(cluster['shards'], 'shard')}, "
+            f"{counted(cluster['workers'], 'worker')}, and about "
+            f"{counted(cluster['waiting_messages'], 'message')} waiting for them."
+        )
+        parts += [f"It has missed {what}." for what in cluster["missed"]]
     for name in ("topics", "sources", "rejects", "stages"):
         rows = found[name]
         if name == "sources" and len(rows) > _SOURCES_SHOWN:

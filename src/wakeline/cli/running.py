@@ -5,12 +5,15 @@ import signal
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import wraps
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import wakeline
 from wakeline.cli import shared
+
+if TYPE_CHECKING:
+    from wakeline.api.store import Store
 
 _port_option = click.option(
     "--port", type=click.IntRange(0, 65535), default=8740, metavar="N", show_default=True,
@@ -27,7 +30,7 @@ def _run_options(command: Callable[..., int]) -> Callable[..., int]:
     @click.argument("sources", metavar="SOURCE...", nargs=-1)
     @click.option(
         "--to", metavar="[TOPIC=]SINK", multiple=True,
-        help="Deliver the findings, or another topic, to a file or an http:// address.",
+        help="Deliver the findings, or another topic, to a file, or http://, kafka:// or mqtt://.",
     )  # fmt: skip
     @click.option("--serve", is_flag=True, help="Also take batches over HTTP, until stopped.")
     @_port_option
@@ -51,6 +54,7 @@ def _run_options(command: Callable[..., int]) -> Callable[..., int]:
         "--compact/--no-compact", default=True, help="Move history to Parquet as it runs."
     )
     @shared.store_option
+    @shared.cluster_option
     @wraps(command)
     def with_options(**options: Any) -> int:
         return command(**options)
@@ -101,6 +105,7 @@ def _run(
     pipeline: str,
     sources: tuple[Any, ...],
     store: str | None,
+    cluster: str | None,
     serve: bool,
     port: int,
     **options: Any,
@@ -108,7 +113,7 @@ def _run(
     from wakeline.api.run import stop_on
     from wakeline.cli.progress import Bar
 
-    opened = wakeline.open(store)
+    opened = wakeline.open(store, cluster=cluster)
     with ExitStack() as cleanup:
         bar = cleanup.enter_context(closing(Bar()))
         stop = cleanup.enter_context(stop_on(signal.SIGINT, signal.SIGTERM))
@@ -134,15 +139,15 @@ def _announce(address: Any, pipeline: str) -> None:
 
 @click.command()
 @_port_option
-@shared.store_option
-def serve(port: int, store: str | None) -> None:
+@shared.reads_store
+def serve(port: int, store: "Store") -> None:
     """Serve a store's status over HTTP, and print a link with the token."""
     from wakeline.api.run import stop_on
     from wakeline.server.serving import serving
 
     with (
         stop_on(signal.SIGINT, signal.SIGTERM) as stop,
-        serving(wakeline.open(store), port, {}) as address,
+        serving(store, port, {}) as address,
     ):
         click.echo(address.link)
         stop.wait()
@@ -153,10 +158,10 @@ def serve(port: int, store: str | None) -> None:
     "--keep", metavar="PERIOD",
     help="From now on, delete rows older than this, like 30d or 12h; forever undoes it.",
 )  # fmt: skip
-@shared.store_option
-def compact(keep: str | None, store: str | None) -> None:
+@shared.reads_store
+def compact(keep: str | None, store: "Store") -> None:
     """Move recent rows to Parquet, and set how long rows are kept."""
-    wakeline.open(store).compact(keep)
+    store.compact(keep)
 
 
 COMMANDS = (run, serve, compact)

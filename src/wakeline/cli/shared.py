@@ -2,14 +2,19 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
+import wakeline
 from wakeline.errors import InputError
+
+if TYPE_CHECKING:
+    pass
 
 FORMATS = ("table", "csv", "json", "jsonl", "geojson", "parquet")
 
@@ -24,6 +29,13 @@ def _assignments(_: click.Context, __: click.Parameter, given: tuple[str, ...]) 
 store_option = click.option(
     "--store", metavar="DIR", help="Default: $WAKELINE_STORE, else ./wakeline-store."
 )
+cluster_option = click.option(
+    "--cluster", metavar="URL", help="Use the cluster at kafka://HOST:PORT/NAME."
+)
+history_option = click.option(
+    "--history", metavar="PLACE",
+    help="The cluster's history, in a folder or s3://BUCKET/PREFIX.",
+)  # fmt: skip
 set_option = click.option(
     "--set", "settings", metavar="NAME=VALUE", multiple=True, callback=_assignments,
     help="Change a setting; `wakeline settings` lists them.",
@@ -40,6 +52,19 @@ output_option = click.option(
     "-o", "--output", type=click.Path(dir_okay=False, path_type=Path),
     help="Write to this file. Default: standard output.",
 )  # fmt: skip
+
+
+def reads_store(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the `store` that --store, --cluster and --history name."""
+
+    @store_option
+    @cluster_option
+    @history_option
+    @wraps(command)
+    def opening(store: str | None, cluster: str | None, history: str | None, **rest: Any) -> None:
+        command(store=wakeline.open(store, cluster=cluster, history=history), **rest)
+
+    return opening
 
 
 def format_for(output: Path | None, default: str, formats: tuple[str, ...] = FORMATS) -> str:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Protocol
 
 from wakeline.core.decoder import Decoder, Sample
 from wakeline.core.lines import Lines
@@ -57,3 +58,12 @@ class Job:
         chosen = self.setup.intake.input_format, self.setup.intake.timezone
         sample = Sample(name, read, self.setup.settings, *chosen, self.context.reference)
         return self.pipeline.recognise(sample)
+
+
+class Outgoing(Protocol):
+    """Takes a run's committed rows elsewhere."""
+
+    def start(self) -> object:
+        """Called once the store holds nothing that the run is about to supersede."""
+
+    def finish(self, timeout_s: float) -> None: ...

@@ -13,13 +13,12 @@ from wakeline.connectors.files import InputFile
 from wakeline.core.columns import NO_TIME, SECOND_US, columns_of, to_numpy
 from wakeline.errors import InputError
 from wakeline.runtime.choice import choose_timeline, claim, new_timeline
-from wakeline.runtime.delivery import Delivery
-from wakeline.runtime.job import Job
+from wakeline.runtime.job import Job, Outgoing
 from wakeline.runtime.overlap import Overlap
 from wakeline.runtime.plan import Plan, plan_load
 from wakeline.runtime.reading import Reading
 from wakeline.runtime.timeline import Timeline
-from wakeline.store.loads import Load, find_loads
+from wakeline.store.loads import Load, date_raw_lines, find_loads
 from wakeline.store.timelines import last_snapshot, position_of
 
 _PLAY_STEP_S = 0.02
@@ -31,7 +30,7 @@ def load_files(
     files: Sequence[InputFile],
     redo: bool,
     speed: float | None,
-    deliveries: Sequence[Delivery],
+    deliveries: Sequence[Outgoing],
 ) -> None:
     plan = plan_load(job, files, redo)
     while plan.resumes and not job.stop.is_set():
@@ -44,7 +43,7 @@ def load_files(
         _load(job, plan, speed, deliveries)
 
 
-def _load(job: Job, plan: Plan, speed: float | None, deliveries: Sequence[Delivery]) -> None:
+def _load(job: Job, plan: Plan, speed: float | None, deliveries: Sequence[Outgoing]) -> None:
     with ExitStack() as cleanup:
         # Taken before the slow work, so that a second process is refused at once.
         touched = [*plan.supersedes, *filter(None, [plan.resumes])]
@@ -111,7 +110,7 @@ def _record(job: Job, timeline: Timeline, first_turn: int, reading: Reading, pla
             earlier.superseded = True
             if earlier.end_turn is None:
                 earlier.end_turn = position_of(database, earlier.timeline).clock.next_turn
-            _date_raw_lines(job, earlier)
+            date_raw_lines(database, raw_name, earlier)
             earlier.save(database)
         for file in reading.files:
             twin = """SELECT 1 FROM sources JOIN loads ON load = loads.id
@@ -146,7 +145,7 @@ def _process(
             job.progress.advance(len(rows))
     job.report.interrupted = load.rows_done < load.rows
     with timeline.stop(load, ended=not job.report.interrupted):
-        _date_raw_lines(job, load)
+        date_raw_lines(job.database, job.pipeline.raw.name, load)
 
 
 def _remaining(reading: Reading, done: int) -> Iterator[pa.RecordBatch]:
@@ -185,15 +184,6 @@ def _paced(
             end = int(np.searchsorted(times_us, due_us, side="right"))
             yield rows.slice(done, end - done)
             done = end
-
-
-def _date_raw_lines(job: Job, load: Load) -> None:
-    """A load's raw lines are needed for as long as its last row."""
-    job.database.rows(
-        """UPDATE chunks SET first_turn = ?, last_turn = ? - 1 WHERE topic = ? AND last_turn IS NULL
-           AND shard IN (SELECT id FROM sources WHERE load = ?)""",
-        load.first_turn, load.end_turn, job.pipeline.raw.name, load.id,
-    )  # fmt: skip
 
 
 def _raced() -> InputError:

@@ -43,7 +43,7 @@ class Recovery:
 
     def _replay(self, stage: Stage, start: Position, end_turn: int, check: bool) -> None:
         cursors = {
-            topic.name: _Cursor(self.log, topic, self.timeline, start.lengths.get(topic.name, 0))
+            topic.name: Cursor(self.log, topic, self.timeline, start.lengths.get(topic.name, 0))
             for topic in (*stage.inputs, *(stage.outputs if check else ()))
         }
         for first in range(start.clock.next_turn, end_turn, _WINDOW_TURNS):
@@ -59,7 +59,7 @@ class Recovery:
                     )
 
 
-class _Cursor:
+class Cursor:
     """Reads a shard by turns, passing over those that `--redo` replaced."""
 
     def __init__(self, log: Log, topic: Topic, shard: int, first: int) -> None:

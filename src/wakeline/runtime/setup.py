@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from wakeline.core.pipeline import Context, Pipeline
@@ -41,8 +41,11 @@ class Setup:
             for role, files in context.reference.items()
             if files
         }
-        versions = {stage.name: stage.version for stage in pipeline.stage_types}
-        return cls(dict(context.settings), reference, intake, versions)
+        return cls(dict(context.settings), reference, intake, {}).run_by(pipeline)
+
+    def run_by(self, pipeline: Pipeline) -> "Setup":
+        """With the stage versions of this release."""
+        return replace(self, stages={stage.name: stage.version for stage in pipeline.stage_types})
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))

@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from wakeline.core.columns import Array, columns_of, record_batch, to_numpy
 from wakeline.core.flow import Flow
-from wakeline.core.stage import Batch, Snapshot, Stage
+from wakeline.core.stage import Batch, Stage
 from wakeline.core.topic import REJECTS, Marker
 from wakeline.runtime.job import Job
 from wakeline.runtime.recovery import Recovery
@@ -19,7 +19,7 @@ from wakeline.store.compactor import Compactor
 from wakeline.store.files import keep_file
 from wakeline.store.loads import Load
 from wakeline.store.log import Log
-from wakeline.store.timelines import Position, last_snapshot, position_of
+from wakeline.store.timelines import Position, encode_state, last_snapshot, position_of, state_bytes
 from wakeline.store.writer import TimelineWriter
 
 _INPUT_PER_SNAPSHOT = 24  # times the size of the state
@@ -65,7 +65,7 @@ class Timeline:
             recovery = Recovery(log, self.number, taken_at, state, earlier.stages)
             unchanged = earlier == job.setup
             self._recover(recovery, earlier, rewind_to)
-            self._state_bytes = _size(state)
+            self._state_bytes = state_bytes(state)
             unchanged &= taken_at.clock.next_turn == first_turn and rewind_to is None
         self._snapshot_due = not unchanged
         if not resuming or earlier.stages != job.setup.stages:
@@ -115,13 +115,14 @@ class Timeline:
         """Commit all that was written since the last time, with the load and the `with` body."""
         if self._compactor:
             self._compactor.check()
-        state = None
+        snapshot = None
         threshold = _INPUT_PER_SNAPSHOT * max(self._state_bytes, _SMALLEST_STATE_BYTES)
         if self._snapshot_due or self._input_bytes > threshold:
             state = self._flow.snapshot()
-            self._state_bytes, self._input_bytes, self._snapshot_due = _size(state), 0, False
+            self._state_bytes, self._input_bytes, self._snapshot_due = state_bytes(state), 0, False
+            snapshot = encode_state(state)
         position = Position(self.clock, self._flow.setup, self._flow.lengths)
-        with self.writer.commit(position, state, self.clock.next_turn if load.live else None):
+        with self.writer.commit(position, snapshot, self.clock.next_turn if load.live else None):
             load.save(self._job.database)
             yield
 
@@ -167,7 +168,3 @@ class Timeline:
 
     def _step(self, batch: Batch) -> None:
         self.writer.append(self._flow.step(batch))
-
-
-def _size(state: Mapping[str, Snapshot]) -> int:
-    return sum(table.nbytes for snapshot in state.values() for table in snapshot.values())

@@ -1,5 +1,6 @@
 """Moves recent chunks into key-sorted Parquet, and drops what retention no longer keeps."""
 
+import json
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
@@ -45,6 +46,9 @@ def due_segments(
         for chunk in chunks:
             if chunk.end > settled.get(place, END):
                 break
+            if run and chunk.first != run[-1].end:  # a follower missed the rows between
+                yield run
+                run, rows, size = [], 0, 0
             run.append(chunk)
             rows, size = rows + chunk.count, size + chunk.size
             if rows >= SEGMENT_ROWS or size >= _SEGMENT_BYTES or len(run) >= _SEGMENT_CHUNKS:
@@ -94,13 +98,16 @@ def compact_store(database: Database) -> None:
 def expire(database: Database, timeline: int) -> None:
     """Drop the rows before the newest snapshot that is older than the store keeps, by the
     timeline's own clock. Findings (keyed topics) and markers stay, as does the ledger."""
-    keep_us = database.value("SELECT value FROM options WHERE name = 'keep_us'")
+    keep_us = database.option("keep_us")
     if keep_us is None:
         return
     position = position_of(database, timeline)
     oldest_us = min(position.clock.time_us, time.time_ns() // 1000) - keep_us
-    newest = "SELECT max(turn) FROM snapshots WHERE timeline = ? AND time_us <= ?"
-    turn = database.value(newest, timeline, max(oldest_us, -END))
+    # A feeder's store lists the turn from which each timeline has yet to be sent.
+    unsent = database.option("unsent")
+    needed_turn = END if unsent is None else json.loads(unsent).get(str(timeline), 0)
+    newest = "SELECT max(turn) FROM snapshots WHERE timeline = ? AND time_us <= ? AND turn <= ?"
+    turn = database.value(newest, timeline, max(oldest_us, -END), needed_turn)
     if turn is None:
         return
     query = f"""SELECT {_WITHOUT_DATA} FROM chunks WHERE timeline = ? AND last_turn < ? AND topic IN

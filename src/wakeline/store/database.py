@@ -93,6 +93,9 @@ class Database:
         found = self.rows(query, *values)
         return found[0][0] if found else None
 
+    def option(self, name: str) -> Any:
+        return self.value("SELECT value FROM options WHERE name = ?", name)
+
     def put(self, table: str, **columns: Any) -> int:
         """Insert or replace a row, and return its id."""
         marks = ", ".join("?" * len(columns))

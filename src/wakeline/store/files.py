@@ -54,6 +54,10 @@ def scratch_folder(store: Path) -> Iterator[Path]:
             shutil.rmtree(folder, ignore_errors=True)
 
 
+def has_file(store: Path, sha256: str) -> bool:
+    return (store / "files" / sha256).exists()
+
+
 def keep_file(store: Path, scratch: Path, content: bytes) -> None:
     path = store / "files" / hashlib.sha256(content).hexdigest()
     if not path.exists():

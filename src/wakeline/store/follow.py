@@ -1,6 +1,7 @@
 """Follows a topic as other threads and processes write it."""
 
 import math
+import threading
 import time
 from collections.abc import Iterator
 
@@ -13,12 +14,12 @@ _POLL_S = 0.01
 
 
 def follow(
-    log: Log, name: str, reached: dict[int, int], timeout_s: float | None
+    log: Log, name: str, reached: dict[int, int], timeout_s: float | None, stop: threading.Event
 ) -> Iterator[pa.RecordBatch]:
     """Rows from the sequence that each shard has `reached`, until none has come for a time."""
     patience_s = math.inf if timeout_s is None else timeout_s
     deadline, version = time.monotonic() + patience_s, None
-    while True:
+    while not stop.is_set():
         if version != (version := log.database.value("PRAGMA data_version")):
             for shard, end in log.ends(name).items():
                 if reached.get(shard, 0) < end:

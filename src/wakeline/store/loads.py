@@ -64,6 +64,15 @@ def find_sources(database: Database, condition: str = "true", *values: Any) -> l
     return [Source(**record) for record in database.records(query, *values)]
 
 
+def date_raw_lines(database: Database, raw_topic: str, load: Load) -> None:
+    """A load's raw lines are needed for as long as its last row."""
+    database.rows(
+        """UPDATE chunks SET first_turn = ?, last_turn = ? - 1 WHERE topic = ? AND last_turn IS NULL
+           AND shard IN (SELECT id FROM sources WHERE load = ?)""",
+        load.first_turn, load.end_turn, raw_topic, load.id,
+    )  # fmt: skip
+
+
 def superseded_turns(database: Database) -> list[tuple[int, int, int]]:
     """The timeline, first turn and end turn of each load that `--redo` has replaced."""
     return database.rows("SELECT timeline, first_turn, end_turn FROM loads WHERE superseded")

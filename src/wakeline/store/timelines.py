@@ -66,6 +66,24 @@ def encode_state(state: Mapping[str, Snapshot]) -> bytes:
     return to_ipc(pa.Table.from_pylist(tables), None)
 
 
+def decode_state(encoded: bytes) -> dict[str, dict[str, pa.Table]]:
+    state: dict[str, dict[str, pa.Table]] = {}
+    for row in read_ipc(encoded).read_all().to_pylist():
+        state.setdefault(row["stage"], {})[row["name"]] = read_ipc(row["table"]).read_all()
+    return state
+
+
+def state_bytes(state: Mapping[str, Snapshot]) -> int:
+    return sum(table.nbytes for snapshot in state.values() for table in snapshot.values())
+
+
+def save_snapshot(database: Database, timeline: int, position: Position, state: bytes) -> None:
+    database.put(
+        "snapshots", timeline=timeline, turn=position.clock.next_turn,
+        time_us=position.clock.time_us, position=position.to_json(), state=state,
+    )  # fmt: skip
+
+
 def last_snapshot(
     database: Database, timeline: int, turn: int
 ) -> tuple[Position, dict[str, dict[str, pa.Table]]] | None:
@@ -73,8 +91,5 @@ def last_snapshot(
     query = """SELECT position, state FROM snapshots WHERE timeline = ? AND turn <= ?
                ORDER BY turn DESC LIMIT 1"""
     for position, encoded in database.rows(query, timeline, turn):
-        state: dict[str, dict[str, pa.Table]] = {}
-        for row in read_ipc(encoded).read_all().to_pylist():
-            state.setdefault(row["stage"], {})[row["name"]] = read_ipc(row["table"]).read_all()
-        return Position.from_json(position), state
+        return Position.from_json(position), decode_state(encoded)
     return None

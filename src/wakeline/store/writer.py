@@ -1,17 +1,17 @@
 """The one writer of a timeline's shards."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from wakeline.core.ledger import BLOCK_ROWS
 from wakeline.core.pipeline import Pipeline
-from wakeline.core.stage import Batch, Snapshot
+from wakeline.core.stage import Batch
 from wakeline.store.database import Database
 from wakeline.store.files import sync
 from wakeline.store.log import Log
 from wakeline.store.shard_writer import ShardWriter
-from wakeline.store.timelines import Position, encode_state, position_of, timeline_folder
+from wakeline.store.timelines import Position, position_of, save_snapshot, timeline_folder
 
 
 class TimelineWriter:
@@ -45,11 +45,10 @@ class TimelineWriter:
 
     @contextmanager
     def commit(
-        self, position: Position, state: Mapping[str, Snapshot] | None, raw_turn: int | None
+        self, position: Position, snapshot: bytes | None, raw_turn: int | None
     ) -> Iterator[None]:
         """One transaction for what was appended, the position that it leads to, a snapshot if
         given, and whatever the caller writes inside it. Raw lines expire with `raw_turn`."""
-        encoded = None if state is None else encode_state(state)
         database, place = self.database, position.to_json()
         with database.transaction():
             yield
@@ -63,11 +62,8 @@ class TimelineWriter:
                 "timelines", id=self.timeline, pipeline=self._pipeline.name, position=place,
                 lag_ms=self.lag_ms,
             )  # fmt: skip
-            if encoded is not None:
-                database.put(
-                    "snapshots", timeline=self.timeline, turn=position.clock.next_turn,
-                    time_us=position.clock.time_us, position=place, state=encoded,
-                )  # fmt: skip
+            if snapshot is not None:
+                save_snapshot(database, self.timeline, position, snapshot)
 
     def _declare_topics(self) -> None:
         with self.database.transaction():

@@ -1,0 +1,128 @@
+"""Whether the cluster takes a stream that opens, and on which timeline."""
+
+from dataclasses import replace
+
+from msgspec import Struct
+
+from wakeline.core.columns import HOUR_US, NO_TIME
+from wakeline.runtime.kafka.messages import Open
+from wakeline.runtime.kafka.state import State
+from wakeline.runtime.setup import Setup
+from wakeline.store.loads import Load
+
+
+class Stream(Struct):
+    pipeline: str
+    load: int | None = None
+    """None if nothing of it is wanted."""
+    known: list[str] = []
+    next_turn: int | None = None
+    next_reject: int | None = None
+    closed: bool = False
+
+
+class LoadRecord(Struct):
+    load: Load
+    stream: str
+    """The one that began it. Live streams share a load."""
+    files: int = 0
+
+
+class TimelineRecord(Struct):
+    pipeline: str
+    setup: str = ""
+    next_turn: int = 0
+    clock_us: int = NO_TIME
+    last_load: int = 0
+    last_file_load: int = 0
+    streams: list[str] = []
+    """Those that are open."""
+
+
+class Refusal(Exception):
+    """Its text follows the names of the files."""
+
+
+class Records:
+    """The intake's state. Whoever changes a record puts it back."""
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+
+    def stream(self, name: str | None) -> Stream | None:
+        return self.state.get(f"stream/{name}", Stream)
+
+    def load(self, number: int) -> LoadRecord:
+        return self.state.need(f"load/{number}", LoadRecord)
+
+    def timeline(self, number: int) -> TimelineRecord:
+        return self.state.need(f"timeline/{number}", TimelineRecord)
+
+    def load_of_stream(self, name: str | None) -> LoadRecord | None:
+        stream = self.stream(name)
+        return self._standing(stream.load if stream else None)
+
+    def load_of_file(self, pipeline: str, sha256: str) -> LoadRecord | None:
+        return self._standing(self.state.get(f"file/{pipeline}/{sha256}", int))
+
+    def _standing(self, number: int | None) -> LoadRecord | None:
+        record = self.load(number) if number else None
+        return record if record and not record.load.superseded else None
+
+
+def judge(records: Records, opening: Open) -> tuple[list[LoadRecord], list[str]]:
+    """The loads that a stream replaces, and its files that the cluster has and keeps."""
+    own = filter(None, map(records.load_of_stream, opening.supersedes))
+    replaced = {record.load.id: record for record in own}
+    known = {
+        sha256: record
+        for sha256 in opening.files
+        if (record := records.load_of_file(opening.pipeline, sha256))
+        and record.load.id not in replaced
+    }
+    others = {record.load.id: record for record in known.values()}
+    setup = Setup.from_json(opening.setup)
+    changed = [c for r in others.values() for c in Setup.from_json(r.load.setup).differences(setup)]
+    if opening.redo and (changed or any(r.load.end_turn is None for r in others.values())):
+        if sum(record.files for record in others.values()) > len(known):
+            raise Refusal("came to the cluster together with other files; give them all to redo it")
+        replaced, known = replaced | others, {}
+    elif changed:
+        raise Refusal(
+            f"came to the cluster with other settings ({', '.join(dict.fromkeys(changed))}); "
+            "add --redo to load it again and supersede the earlier findings"
+        )
+    for record in replaced.values():
+        last = records.timeline(record.load.timeline).last_file_load
+        if last not in replaced and not records.load(last).load.superseded:
+            raise Refusal("is carried on from by a later load; give its files too with --redo")
+    return list(replaced.values()), list(known)
+
+
+def choose_timeline(records: Records, opening: Open, count: int) -> int | None:
+    """The one that the stream continues, or that like feeds are running on. None for a new one."""
+    before = records.load_of_stream(opening.follows)
+    preferred = before and before.load.timeline
+    timelines = {number: records.timeline(number) for number in range(count)}
+    for number in sorted(timelines, key=lambda n: (n != preferred, -timelines[n].clock_us)):
+        timeline, start_us = timelines[number], opening.start_us
+        if timeline.pipeline != opening.pipeline:
+            continue
+        last = records.load(timeline.last_load).load
+        is_untimed = start_us is None or timeline.clock_us == NO_TIME
+        ahead_us = 0 if start_us is None or is_untimed else start_us - timeline.clock_us
+        if timeline.streams:
+            is_near = number == preferred or abs(ahead_us) <= HOUR_US
+            if opening.live and last.live and is_near and _agree(timeline.setup, opening.setup):
+                return number
+        elif not last.superseded:
+            is_own = before is not None and before.load.id == last.id
+            if is_own or ahead_us >= (-HOUR_US if opening.live else 0):
+                return number
+    return None
+
+
+def _agree(one: str, other: str) -> bool:
+    """How a feeder reads its sources is its own affair."""
+    ours, theirs = Setup.from_json(one), Setup.from_json(other)
+    return not replace(ours, intake=theirs.intake).differences(theirs)

@@ -1,0 +1,149 @@
+"""Runs the intake and the shards in Quix Streams. Nothing else knows of the engine."""
+
+import logging
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from confluent_kafka import KafkaException, TopicPartition
+from quixstreams import Application, message_context
+from quixstreams.exceptions import QuixException
+from quixstreams.sinks import BaseSink
+from quixstreams.state.rocksdb import RocksDBOptions
+
+from wakeline.errors import WakelineError
+from wakeline.runtime.kafka.cluster import CONSUMING, PRODUCING, Cluster, Unreachable
+from wakeline.runtime.kafka.intake import deal
+from wakeline.runtime.kafka.messages import KEY, Parcel, Pipelines, Receipt, encode, parts_of
+from wakeline.runtime.kafka.shard import Build, Shard
+from wakeline.runtime.kafka.state import Backend, State
+
+_COMMIT_INTERVAL_S = 0.1
+_TIMEOUTS = {"session.timeout.ms": 6000, "heartbeat.interval.ms": 500}  # brokers allow no less
+# Readers wait this long behind a dead worker's transaction. A live one's is open only to commit.
+_TRANSACTION_TIMEOUT = {"transaction.timeout.ms": 6000}
+_ROCKSDB = RocksDBOptions(
+    write_buffer_size=8 << 20, block_cache_size=32 << 20, compression_type="none", use_fsync=False
+)  # a cache, begun afresh at each start, of bytes that are compressed already
+
+
+class Engine(Application):
+    """One membership of the group. After any fault, make another with an empty `folder`."""
+
+    def __init__(
+        self, cluster: Cluster, shards: int, pipelines: Pipelines, build: Build, folder: Path,
+        say: Callable[[str], None],
+    ) -> None:  # fmt: skip
+        logging.getLogger("quixstreams").addHandler(logging.NullHandler())
+        exact = {"isolation.level": "read_committed"}
+        super().__init__(
+            cluster.address.brokers, consumer_group=cluster.group, loglevel=None,
+            processing_guarantee="exactly-once", auto_offset_reset="earliest",
+            auto_recover_from_source_offset_out_of_range=False, auto_create_topics=False,
+            commit_interval=_COMMIT_INTERVAL_S, consumer_poll_timeout=0.02,
+            state_dir=folder, rocksdb_options=_ROCKSDB,
+            consumer_extra_config=CONSUMING | _TIMEOUTS | cluster.address.config(exact),
+            producer_extra_config=_TRANSACTION_TIMEOUT | cluster.address.config(PRODUCING),
+        )  # fmt: skip
+        self.polled = threading.Event()
+        """Set each time round the loop."""
+        self._cluster, self._count, self._say = cluster, shards, say
+        self._pipelines, self._build = pipelines, build
+        self._shards: dict[int, Shard] = {}
+        self._out: list[tuple[str, int, Any]] = []
+        sink = _BeforeCommit(self._send)
+        for name, step in ((cluster.input, self._deal), (cluster.shards, self._work)):
+            frame = self.dataframe(self.topic(name, value_deserializer="bytes"))
+            frame.update(step, stateful=True).sink(sink)
+
+    def serve(self) -> None:
+        """Until `stop`. Raises Unreachable for whatever starting again may cure."""
+        try:
+            self.run()
+        except KafkaException as error:
+            raise self._cluster.explained(error.args[0]) from error
+        except QuixException as error:
+            cause = error.__cause__
+            if isinstance(cause, WakelineError):
+                raise cause from None
+            raise Unreachable(f"{type(error).__name__}: {cause or error}") from error
+
+    def _deal(self, content: bytes, state: Backend) -> None:
+        cluster, offset = self._cluster, message_context().offset
+        try:
+            parcel = msgspec.msgpack.decode(content, type=Parcel)
+        except (msgspec.DecodeError, TypeError):
+            self._say(f"Passed over message {offset} of {cluster.input}, which no feeder wrote.")
+            parcel = Parcel(0, [])
+        dealt = deal(State(state), self._count, self._pipelines, offset, parcel)
+        self._out += [(cluster.shards, shard, work) for shard, work in dealt.work]
+        self._out += [(cluster.output, self._count, news) for news in dealt.news]
+        self._out += [(cluster.receipts, 0, receipt) for receipt in dealt.receipts]
+
+    def _work(self, content: bytes, state: Backend) -> None:
+        number = message_context().partition
+        if number not in self._shards:
+            self._shards[number] = Shard(number, self._pipelines, self._build)
+        self._shards[number].receive(State(state), content)
+
+    def _send(self) -> None:
+        """All output waits until here, so that slow steps never hold a transaction open."""
+        cluster = self._cluster
+        for number, shard in self._shards.items():
+            shard.settle()
+            for made in shard.out:
+                place = (
+                    (cluster.receipts, 0) if isinstance(made, Receipt) else (cluster.output, number)
+                )
+                self._out.append((*place, made))
+            shard.out = []
+        out, self._out = self._out, []
+        for topic, partition, made in out:
+            content = encode(made)
+            parts = parts_of(content) if topic == cluster.output else [content]
+            for index, part in enumerate(parts):
+                key = f"{index}/{len(parts)}" if topic == cluster.output else KEY
+                self._producer.produce(topic, part, key, partition=partition)
+
+    # The rest overrides what the engine keeps private, which is why its version is pinned.
+
+    def _setup_signal_handlers(self) -> None:
+        pass
+
+    def _process_message(self, dataframe_composed: Any) -> None:
+        self.polled.set()
+        super()._process_message(dataframe_composed)  # type: ignore[no-untyped-call]
+
+    def _on_assign(self, consumer: Any, topic_partitions: list[TopicPartition]) -> None:
+        super()._on_assign(consumer, topic_partitions)
+        ours = [p.partition for p in topic_partitions if p.topic == self._cluster.shards]
+        self._shards = {number: self._shards[number] for number in self._shards.keys() & ours}
+        has_intake = any(place.topic == self._cluster.input for place in topic_partitions)
+        self._say(
+            f"Working on {len(ours)} of {self._count} shards{' and the intake' * has_intake}."
+        )
+
+    def _on_revoke(self, consumer: Any, topic_partitions: list[TopicPartition]) -> None:
+        if not self._failed:
+            self._send()  # the engine would do it in a thread, and carry on if it failed
+        super()._on_revoke(consumer, topic_partitions)
+
+    def _on_lost(self, consumer: Any, topic_partitions: list[TopicPartition]) -> None:
+        """The engine would keep its open checkpoint, and might commit it after rejoining."""
+        raise Unreachable("This worker was silent for too long, and lost its shards.")
+
+
+class _BeforeCommit(BaseSink):
+    """The engine flushes its sinks inside its transaction, before it logs the state."""
+
+    def __init__(self, flush: Callable[[], None]) -> None:
+        super().__init__()
+        self._flush = flush
+
+    def add(self, *_: Any, **__: Any) -> None:
+        pass
+
+    def flush(self) -> None:
+        self._flush()

@@ -1,0 +1,176 @@
+"""What travels through a cluster's topics: MessagePack around Arrow IPC."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+from msgspec import Struct
+
+from wakeline.core.pipeline import Pipeline
+from wakeline.store.chunks import read_ipc, stored_columns, to_ipc
+from wakeline.store.loads import Load, Source
+from wakeline.store.timelines import Position
+
+Pipelines = Callable[[str], Pipeline]
+"""Finds a pipeline by its name."""
+
+KEY = "-"  # the engine keeps state by key, and a partition has one state
+PART_BYTES = 512 << 10  # of what is cut up to fit Kafka's usual limit of 1 MB
+MAX_MESSAGE_BYTES = 8 << 20
+
+
+class SetupChange(Struct):
+    value: str
+    files: dict[str, int]
+    """Where each reference file, by its SHA-256, begins in the topic of files."""
+
+
+# From a feeder to the intake. Each of its loads is a stream, numbered as in its own store.
+
+
+class Item(Struct, tag=True):
+    stream: str
+
+
+class Open(Item):
+    pipeline: str
+    live: bool
+    setup: str
+    start_us: int | None
+    follows: str | None
+    """The stream that it continues in the feeder's store."""
+    supersedes: list[str]
+    redo: bool
+    files: list[str]
+    """Their SHA-256."""
+
+
+class RawLines(Item):
+    source: Source
+    first: int
+    count: int
+    rows: bytes
+    turns_ahead: int
+    """At most this many of the stream's turns pass before the last row that they explain."""
+
+
+class Rejects(Item):
+    first: int
+    count: int
+    rows: bytes
+
+
+class Turns(Item):
+    first: int
+    end: int
+    clock_us: int
+    setup: SetupChange | None
+    """If the first turn is a setup marker."""
+    markers: bytes
+    shards: list[dict[str, bytes]]
+    """Each shard's rows, by topic."""
+    sources: list[int]
+
+
+class Close(Item):
+    pass
+
+
+class Parcel(Struct):
+    sent_us: int
+    items: list[Open | RawLines | Rejects | Turns | Close]
+
+
+# From the intake to a shard.
+
+
+class Work(Struct, omit_defaults=True):
+    pipeline: str
+    timeline: int
+    sent_us: int
+    number: int = 0
+    """Counts a shard's messages."""
+    after: int = 0
+    """How much news the intake had written by then."""
+    end_turn: int = 0
+    shift: int = 0
+    """From the feeder's turns to the timeline's."""
+    sources: dict[int, int] = {}
+    """From the feeder's ids to the cluster's; -1 where the cluster had the file already."""
+    setup: SetupChange | None = None
+    markers: bytes = b""
+    rows: dict[str, bytes] = {}
+    rejects: bytes = b""
+    closes: str | None = None
+
+
+# To followers. Each message explains itself, so that a follower can go on after a gap.
+
+
+class News(Struct, tag=True):
+    """From the intake: a load as it now stands, perhaps with lines of one of its sources."""
+
+    number: int
+    pipeline: str
+    stream: str
+    load: Load
+    lines: RawLines | None = None
+    turn: int | None = None
+    """With which the lines expire."""
+    lost: bool = False
+    """Whether some of the stream never reached the intake."""
+
+
+class Rows(Struct):
+    first: int
+    count: int
+    content: bytes
+
+
+class Written(Struct, tag=True):
+    """From a shard: what one step of one timeline wrote."""
+
+    pipeline: str
+    timeline: int
+    after: int
+    position: Position
+    topics: dict[str, Rows]
+    setup_marker: bytes
+    files: dict[str, int]
+    snapshot: bytes | None
+    lag_ms: float
+    closes: bool
+
+
+# Back to a feeder.
+
+
+class Receipt(Struct, omit_defaults=True):
+    stream: str
+    shard: int | None = None
+    """This shard has finished the stream. Otherwise the intake is answering its opening."""
+    taken: bool = True
+    known: list[str] = []
+    """The files that the cluster had already."""
+    refusal: str | None = None
+    """A sentence about the stream's files."""
+    apart: bool = False
+    """Whether it got a new timeline although there were others."""
+
+
+def encode(message: Any) -> bytes:
+    return msgspec.msgpack.encode(message)
+
+
+def packed(rows: pa.RecordBatch, codec: str = "zstd") -> bytes:
+    return to_ipc(stored_columns(rows), codec) if len(rows) else b""
+
+
+def unpacked(content: bytes) -> pa.RecordBatch:
+    """Without the columns that held nothing."""
+    return read_ipc(content).read_next_batch()
+
+
+def parts_of(content: bytes) -> list[bytes]:
+    return [content[at : at + PART_BYTES] for at in range(0, len(content) or 1, PART_BYTES)]

@@ -1,0 +1,278 @@
+"""One shard of a cluster: runs each timeline's stages on its share of the rows.
+
+The stages live in memory. The engine's state holds their last snapshot and a journal of the
+messages since, from which whoever takes the shard over rebuilds them.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from msgspec import Struct
+
+from wakeline.core.clock import Clock
+from wakeline.core.columns import columns_of, record_batch, to_numpy
+from wakeline.core.flow import Flow
+from wakeline.core.pipeline import Pipeline
+from wakeline.core.stage import Batch, Stage, StateMismatch
+from wakeline.core.topic import REJECTS, Marker, Topic
+from wakeline.errors import CheckError, StoreError
+from wakeline.runtime.kafka.messages import (
+    Pipelines,
+    Receipt,
+    Rows,
+    SetupChange,
+    Work,
+    Written,
+    encode,
+    packed,
+    unpacked,
+)
+from wakeline.runtime.kafka.state import StaleState, State
+from wakeline.runtime.setup import Setup
+from wakeline.store.chunks import concat
+from wakeline.store.timelines import Position, decode_state, encode_state, state_bytes
+
+Build = Callable[[Pipeline, SetupChange], Sequence[Stage]]
+
+_STEP_BYTES = 1 << 20  # of waiting messages; a step's fixed cost is small beside this much
+# The journal's replay is most of a takeover, so it is cut far sooner than a local log.
+_STATE_BYTES_PER_ROW, _FEWEST_ROWS, _MOST_MESSAGES = 25, 100_000, 1000
+
+
+class _Snapshot(Struct):
+    position: Position
+    setup: SetupChange
+    setup_marker: bytes
+    stages: bytes
+    size: int
+
+
+class _Head(Struct):
+    """Slots from 0 hold the snapshot, if there is one, and then each message since."""
+
+    snapshot_end: int = 0
+    message_ends: list[int] = []
+    lengths: dict[str, int] = {}
+    versions: dict[str, int] = {}
+
+    @property
+    def end(self) -> int:
+        return self.message_ends[-1] if self.message_ends else self.snapshot_end
+
+
+class Shard:
+    def __init__(self, number: int, pipelines: Pipelines, build: Build) -> None:
+        self.out: list[Written | Receipt] = []
+        """To be sent in the transaction that commits the state."""
+        self._number, self._pipelines, self._build = number, pipelines, build
+        self._timelines: dict[int, _ShardTimeline] = {}
+        self._last_message = 0
+        self._state: State | None = None
+
+    def receive(self, state: State, content: bytes) -> None:
+        work, last = msgspec.msgpack.decode(content, type=Work), state.get("last", int) or 0
+        if work.number != last + 1:
+            raise StaleState(f"Shard {self._number} is at {last}, and its input at {work.number}.")
+        if last != self._last_message:  # another worker has had the shard meanwhile
+            self._timelines.clear()
+        state["last"] = self._last_message = work.number
+        self._state = state
+        if work.timeline not in self._timelines:
+            pipeline = self._pipelines(work.pipeline)
+            timeline = _ShardTimeline(pipeline, work.timeline, self._number, self._build)
+            timeline.recover(state)
+            self._timelines[work.timeline] = timeline
+        timeline = self._timelines[work.timeline]
+        timeline.receive(state, work, content)
+        if work.closes or work.setup or timeline.waiting_bytes >= _STEP_BYTES:
+            self.out += timeline.advance(state, snapshot=bool(work.closes or work.setup))
+        if work.closes:
+            self.out.append(Receipt(work.closes, self._number))
+            del self._timelines[work.timeline]
+
+    def settle(self) -> None:
+        """Step on all that is waiting, as the state is about to be committed."""
+        if self._state:
+            for timeline in self._timelines.values():
+                self.out += timeline.advance(self._state, snapshot=False)
+        self._state = None
+
+
+class _ShardTimeline:
+    def __init__(self, pipeline: Pipeline, number: int, shard: int, build: Build) -> None:
+        self.waiting_bytes = 0
+        self._pipeline, self._number, self._build = pipeline, number, build
+        self._topics = {topic.name: topic for topic in pipeline.topics}
+        self._key = f"timeline/{number}"
+        self._flow = Flow([], shard)
+        self._clock = Clock(tick_us=pipeline.tick_us)
+        self._setup, self._setup_marker = SetupChange("", {}), b""
+        self._waiting: list[Work] = []
+        self._written: dict[str, list[pa.RecordBatch]] = {}
+        self._rows_since_snapshot = self._state_bytes = 0
+        self._snapshot_due = False
+
+    def recover(self, state: State) -> None:
+        head = self._head = state.get(self._key, _Head) or _Head()
+        versions = {stage.name: stage.version for stage in self._pipeline.stage_types}
+        if head.snapshot_end:
+            self._restore(state.get_parts(self._key, 0, head.snapshot_end))
+        starts = [head.snapshot_end, *head.message_ends]
+        for start, end in zip(starts, head.message_ends, strict=False):
+            content = state.get_parts(self._key, start, end)
+            self._wait(msgspec.msgpack.decode(content, type=Work), len(content))
+            if self.waiting_bytes >= _STEP_BYTES or end == head.end:
+                self._step()
+                self._written.clear()
+        if head.end and head.versions != versions:
+            self._flow.lengths = dict(head.lengths)
+            self._mark_new_versions()
+        elif self._flow.lengths != head.lengths:
+            raise CheckError(
+                f"Recovery of shard {self._flow.shard} recomputed other rows than were written; "
+                "run the same release of Wakeline on every worker."
+            )
+        head.versions = versions
+
+    def receive(self, state: State, work: Work, content: bytes) -> None:
+        self._head.message_ends.append(state.put_parts(self._key, self._head.end, content))
+        self._wait(work, len(content))
+
+    def advance(self, state: State, snapshot: bool) -> list[Written]:
+        if not self._waiting:
+            return []
+        first, last = self._waiting[0], self._waiting[-1]
+        self._step()
+        snapshot |= self._snapshot_due or len(self._head.message_ends) >= _MOST_MESSAGES
+        enough = max(_FEWEST_ROWS, self._state_bytes // _STATE_BYTES_PER_ROW)
+        stages = self._snapshot(state) if snapshot or self._rows_since_snapshot > enough else None
+        self._head.lengths = self._flow.lengths
+        state[self._key] = self._head
+        topics = {}
+        for name, parts in self._written.items():
+            rows = concat(parts)
+            topics[name] = Rows(rows["sequence"][0].as_py(), len(rows), packed(rows, "lz4"))
+        self._written = {}
+        lag_ms = (time.time_ns() // 1000 - first.sent_us) / 1000
+        written = Written(
+            self._pipeline.name, self._number, last.after, self._position(), topics,
+            self._setup_marker, self._setup.files, stages, lag_ms, last.closes is not None,
+        )  # fmt: skip
+        return [written]
+
+    def _wait(self, work: Work, size: int) -> None:
+        if work.setup:  # what came before it meets the stages of before it
+            self._step()
+        self._waiting.append(work)
+        self.waiting_bytes += size
+
+    def _step(self) -> None:
+        waiting, self._waiting, self.waiting_bytes = self._waiting, [], 0
+        parts: dict[str, list[pa.RecordBatch]] = {}
+        for work in waiting:
+            if work.setup:
+                self._change(work.setup)
+            for name, rows in self._opened(work).items():
+                parts.setdefault(name, []).append(rows)
+            self._clock.next_turn = max(self._clock.next_turn, work.end_turn)
+        batch = {name: concat(rows) for name, rows in parts.items()}
+        self._run(batch, begins_with_setup=any(work.setup for work in waiting))
+
+    def _run(self, batch: Batch, begins_with_setup: bool) -> None:
+        stamped = {name: self._flow.stamp(self._topics[name], rows) for name, rows in batch.items()}
+        if begins_with_setup:
+            self._setup_marker = packed(stamped[self._pipeline.markers.name].slice(0, 1))
+        self._rows_since_snapshot += sum(map(len, batch.values()))
+        for name, rows in self._flow.step(stamped).items():
+            self._written.setdefault(name, []).append(rows)
+
+    def _opened(self, work: Work) -> dict[str, pa.RecordBatch]:
+        """Its rows, in the timeline's turns and with the cluster's ids of sources."""
+        batch = {name: _placed(self._topics[name], c, work) for name, c in work.rows.items()}
+        if work.markers:
+            batch[self._pipeline.markers.name] = self._markers(work)
+        if work.rejects:
+            rows = unpacked(work.rejects)
+            turns = np.full(len(rows), self._clock.next_turn - 1)
+            batch[REJECTS.name] = record_batch(REJECTS.columns, columns_of(rows) | {"turn": turns})
+        return batch
+
+    def _markers(self, work: Work) -> pa.RecordBatch:
+        """Each feeder has a clock of its own; the timeline's is the furthest of them."""
+        topic, clock = self._pipeline.markers, self._clock
+        markers = _placed(topic, work.markers, work)
+        own_us = to_numpy(markers["time"])
+        times_us = np.maximum.accumulate(np.concatenate([[clock.time_us], own_us]))
+        is_due = times_us[1:] // clock.tick_us > times_us[:-1] // clock.tick_us
+        clock.time_us = int(times_us[-1])
+        columns = columns_of(markers) | {"time": times_us[1:]}
+        if work.setup:
+            columns["value"] = pa.array([self._setup.value] + [None] * (len(markers) - 1))
+        is_kept = is_due | (to_numpy(markers["kind"]) != Marker.TICK)
+        return record_batch(topic.columns, columns).filter(is_kept)
+
+    def _change(self, change: SetupChange) -> None:
+        stages = self._build(self._pipeline, change)
+        for stage, earlier in zip(stages, self._flow.stages, strict=False):
+            stage.restore(earlier.snapshot())
+        self._flow = Flow(stages, self._flow.shard, lengths=self._flow.lengths)
+        self._adopt(change)
+
+    def _adopt(self, change: SetupChange) -> None:
+        value = Setup.from_json(change.value).run_by(self._pipeline).to_json()
+        self._setup = SetupChange(value, change.files)
+        self._flow.setup = self._flow.lengths.get(self._pipeline.markers.name, 0)
+
+    def _mark_new_versions(self) -> None:
+        """The marker shares the last turn, as only the intake makes new ones."""
+        self._adopt(self._setup)
+        clock = replace(self._clock, next_turn=self._clock.next_turn - 1)
+        self._run({self._pipeline.markers.name: clock.mark(Marker.SETUP, self._setup.value)}, True)
+        self._snapshot_due = True  # so that no journal spans the change
+
+    def _position(self) -> Position:
+        return Position(replace(self._clock), self._flow.setup, dict(self._flow.lengths))
+
+    def _snapshot(self, state: State) -> bytes:
+        tables, head = self._flow.snapshot(), self._head
+        self._state_bytes, self._rows_since_snapshot = state_bytes(tables), 0
+        stages, self._snapshot_due = encode_state(tables), False
+        whole = _Snapshot(
+            self._position(), self._setup, self._setup_marker, stages, self._state_bytes
+        )
+        end = state.put_parts(self._key, 0, encode(whole))
+        state.drop_parts(self._key, end, head.end)
+        head.snapshot_end, head.message_ends = end, []
+        return stages
+
+    def _restore(self, content: bytes) -> None:
+        snapshot = msgspec.msgpack.decode(content, type=_Snapshot)
+        position, tables = snapshot.position, decode_state(snapshot.stages)
+        stages = self._build(self._pipeline, snapshot.setup)
+        for stage in stages:
+            try:
+                if stage.name in tables:  # one that a release has added starts empty
+                    stage.restore(tables[stage.name])
+            except StateMismatch:
+                raise StoreError(
+                    f"This release cannot use the cluster's state of {stage.name}; run the "
+                    "earlier one, or start a cluster under a new name."
+                ) from None
+        self._flow = Flow(stages, self._flow.shard, position.setup, position.lengths)
+        self._clock, self._state_bytes = position.clock, snapshot.size
+        self._setup, self._setup_marker = snapshot.setup, snapshot.setup_marker
+
+
+def _placed(topic: Topic, content: bytes, work: Work) -> pa.RecordBatch:
+    columns = columns_of(unpacked(content))
+    placed = {"turn": to_numpy(columns["turn"]) + work.shift}
+    if "source" not in columns:
+        return record_batch(topic.columns, columns | placed)
+    own_ids, ids = np.array(sorted(work.sources.items()), np.int32).T
+    placed["source"] = ids[np.searchsorted(own_ids, to_numpy(columns["source"]))]
+    rows = record_batch(topic.columns, columns | placed)
+    return rows if ids.min() >= 0 else rows.filter(placed["source"] >= 0)
