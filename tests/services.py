@@ -148,7 +148,8 @@ def mosquitto(tmp_path_factory, certificate):
 
 @pytest.fixture(scope="session")
 def s3(tmp_path_factory):
-    """SeaweedFS with one bucket. `environment` points an AWS client at it and at nothing else."""
+    """SeaweedFS with one bucket. `environment` points an AWS client at it and at nothing else.
+    In its first 15 s it may keep a write waiting."""
     from pyarrow.fs import S3FileSystem
 
     folder, bucket = tmp_path_factory.mktemp("s3"), "history"
@@ -160,10 +161,9 @@ def s3(tmp_path_factory):
     ]
     ports = apache.free_ports(len(parts))
     command = [
-        "env", "WEED_MASTER_VOLUME_GROWTH_COPY_1=1",  # a second volume would be 15 s in coming
         program("weed"), f"-logdir={folder}", "server", f"-dir={folder}", "-ip=127.0.0.1",
         "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.volumeSizeLimitMB=256",
-        "-master.raftHashicorp", "-master.electionTimeout=500ms", "-volume.max=100", "-s3",
+        "-master.peers=none", "-volume.max=100", "-s3",
         f"-s3.config={folder}/s3.json", "-s3.port.iceberg=0",
         *(f"-{part}={port}" for part, port in zip(parts, ports, strict=True)),
     ]  # fmt: skip

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from wakeline.connectors.brokers import broker_feed, is_broker
 from wakeline.connectors.feeds import Feed, Say, open_feed
 from wakeline.connectors.files import InputFile, find_files
 from wakeline.connectors.pipes import Pipe
@@ -36,14 +37,18 @@ class Sources:
         say: Say, timeout_s: float = 0, skip: Container[Path] = (),
     ) -> "Sources":  # fmt: skip
         """Folders are read without the paths in `skip`. Feeds stay open until `cleanup` ends."""
+        feed: Feed
         sources = cls(feeds=[item for item in given if isinstance(item, Posts)])
         for feed in sources.feeds:
             cleanup.callback(feed.close)
         for name in dict.fromkeys(each(item for item in given if not isinstance(item, Posts))):
             path = Path(name).expanduser()
             if re.match(r"[\w-]{2,}://", name):
-                sources.feeds.append(open_feed(name, timeout_s, say))
-                cleanup.callback(sources.feeds[-1].close)
+                feed = (
+                    broker_feed(name, say) if is_broker(name) else open_feed(name, timeout_s, say)
+                )
+                sources.feeds.append(feed)
+                cleanup.callback(feed.close)
             elif name == "-":
                 if sys.stdin is None:
                     raise InputError("Standard input is closed; name a file.")

@@ -9,6 +9,7 @@ from typing import Protocol
 from urllib.parse import urlsplit
 
 from wakeline.connectors.inbox import Ending, Inbox
+from wakeline.connectors.outage import without_secrets
 from wakeline.errors import InputError
 
 MAX_SENDERS = 256
@@ -39,7 +40,8 @@ def open_feed(url: str, timeout_s: float, say: Say) -> Feed:
         kind, port = None, None
     if kind is None or port is None:
         raise InputError(
-            f"{url} is not a feed; write tcp://HOST:PORT, tcp-listen://HOST:PORT or udp://HOST:PORT."
+            f"{without_secrets(url)} is not a feed; write tcp://HOST:PORT, tcp-listen://HOST:PORT, "
+            "udp://HOST:PORT, kafka://HOST:PORT/TOPIC or mqtt://HOST:PORT/TOPIC."
         )
     try:
         return kind(parts.hostname or "127.0.0.1", port, timeout_s, say)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Protocol
 from urllib.parse import urlsplit
 
 import pyarrow as pa
@@ -19,9 +19,31 @@ from wakeline.store.files import sync
 State = dict[str, Any]
 """What a sink keeps in the store. It is saved after each delivery."""
 
+FIRST_CONTACT_S = 3.0
+"""How long a new sink waits to hear whether its broker will have it."""
 _TAIL_BYTES = 256
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.1, 30.0
 _REQUEST_TIMEOUT_S = 10.0
+
+
+class Sink(Protocol):
+    name: str
+    identity: str
+    """What its state is kept under."""
+    batch_rows: int
+
+    def check(self, state: State) -> None: ...
+
+    def deliver(self, rows: pa.RecordBatch, document: Document, key: str, state: State) -> None:
+        """A batch that is given again, after a crash, has the same `key`."""
+
+    def close(self) -> None: ...
+
+
+def undelivered(name: str, fault: str) -> InputError:
+    return InputError(
+        f"Cannot deliver to {name} ({fault}); mend that, and run the same command again."
+    )
 
 
 class FileSink:
@@ -126,20 +148,15 @@ class HttpSink:
                     return
                 fault = f"{answer.status_code} {answer.reason_phrase}"
                 if not answer.is_server_error and answer.status_code not in (408, 409, 425, 429):
-                    raise self._undelivered(fault)
+                    raise undelivered(self.name, fault)
                 if (asked := answer.headers.get("Retry-After", "")).isdecimal():
                     wait_s = min(int(asked), _LAST_RETRY_S)
             if self.failing_since is None:
                 self.failing_since = time.monotonic()
                 self._say(f"{self.name}: {fault}; trying again until it answers.")
             if self._giving_up.wait(wait_s):
-                raise self._undelivered(fault)
+                raise undelivered(self.name, fault)
             retry_s = min(2 * retry_s, _LAST_RETRY_S)
 
     def close(self) -> None:
         self._client.close()
-
-    def _undelivered(self, fault: str) -> InputError:
-        return InputError(
-            f"Cannot deliver to {self.name} ({fault}); mend that, and run the same command again."
-        )

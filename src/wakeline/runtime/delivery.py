@@ -8,7 +8,7 @@ import re
 import secrets
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from itertools import pairwise
@@ -17,7 +17,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from wakeline.connectors.sinks import FileSink, HttpSink, State
+from wakeline.connectors.brokers import broker_sink, is_broker
+from wakeline.connectors.outage import without_secrets
+from wakeline.connectors.sinks import FileSink, HttpSink, Sink, State
 from wakeline.core.columns import Array, columns_of, to_numpy
 from wakeline.core.pipeline import Pipeline
 from wakeline.core.topic import STAMP, TURN
@@ -57,12 +59,14 @@ class Delivery:
         self._id = hashlib.sha256(self._sink.identity.encode()).hexdigest()[:32]
         lock = try_lock(job.database.folder / "sinks" / f"{self._id}.lock")
         if lock is None:
+            self._sink.close()
             raise InputError(f"A run is already delivering to {self._sink.name}; name another.")
         self._lock = lock
         self._pool = ThreadPoolExecutor(1, "sink")
         self._work: Future[None] | None = None
         self._has_passed_over = False
         self.rows = 0
+        self.own_loads: Callable[[], list[int]] = lambda: [x.id or 0 for x in job.report.loads]
         try:
             self._restore()
         except BaseException:
@@ -114,8 +118,13 @@ class Delivery:
         self._sink.check(self._state)
         self._save(self._job.database)
 
-    def _open(self, place: str) -> FileSink | HttpSink:
+    def _open(self, place: str) -> Sink:
         self._named_format: str | None = None
+        self._sends_messages = is_broker(place)
+        if self._sends_messages:
+            # A key is taken from the columns that are shown, so it tells outsiders nothing more.
+            keys = [name for name in (self._topic.key, self._topic.by) if name]
+            return broker_sink(place, keys, self._job.progress.say, self._giving_up)
         if re.match(r"https?://", place, re.IGNORECASE):
             token = os.environ.get("WAKELINE_SINK_TOKEN")
             return HttpSink(place, token, self._job.progress.say, self._giving_up)
@@ -125,7 +134,8 @@ class Delivery:
         if "://" in place or place == "-" or (unwritten and suffix not in self._documents):
             kinds = ", ".join(f".{name}" for name in self._documents)
             raise InputError(
-                f"{place} cannot be a sink; give an http:// address or a file: {kinds}."
+                f"{without_secrets(place)} cannot be a sink; give an http://, kafka:// or mqtt:// "
+                f"address, or a file: {kinds}."
             )
         self._named_format = suffix if suffix in self._documents else None
         return FileSink(Path(place).expanduser())
@@ -136,8 +146,10 @@ class Delivery:
             while not self._giving_up.is_set():
                 finishing = self._finishing.is_set()
                 if version != (version := database.value("PRAGMA data_version")):
-                    for shard, end in log.ends(self._topic.name).items():
-                        self._deliver_shard(log, shard, end)
+                    ends, promised = log.ends(self._topic.name), self._state["promised"]
+                    # A batch in doubt goes first, as Kafka remembers only a sink's last one.
+                    for shard in sorted(ends, key=lambda shard: str(shard) not in promised):
+                        self._deliver_shard(log, shard, ends[shard])
                 elif finishing:
                     return
                 else:
@@ -152,9 +164,7 @@ class Delivery:
             batches = list(log.scan(self._topic, shard, first, stop))
             if sum(map(len, batches)) < stop - first:
                 self._job.report.note(f"Some rows expired before they reached {self._sink.name}.")
-            state["loads"] = sorted(
-                {*state["loads"], *(load.id for load in self._job.report.loads)}
-            )
+            state["loads"] = sorted({*state["loads"], *self.own_loads()})
             self._sink.check(state)
             if not promised:
                 state["promised"][place] = stop
@@ -179,7 +189,9 @@ class Delivery:
         if not len(rows):
             return
         own = rows["format"][0].as_py() if self._outlet else "jsonl" if is_file else "json"
-        if is_file:
+        if self._sends_messages:
+            yield rows, "jsonl"
+        elif is_file:
             stays_lines = self._outlet and (self._named_format, own) == ("json", "jsonl")
             named = None if stays_lines else self._named_format
             yield rows, str(self._state.setdefault("format", named or own))

@@ -1,14 +1,15 @@
 """Runs a pipeline on live feeds: what has arrived is decoded, analysed and committed at once."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 
 import numpy as np
 
+from wakeline.connectors.bookmarks import Bookmarks
 from wakeline.connectors.feeds import POLL_S, Feed
-from wakeline.connectors.inbox import Ending, Inbox, Piece, Post
+from wakeline.connectors.inbox import Ending, Inbox, Messages, Piece, Post
 from wakeline.core.columns import HOUR_US, NO_TIME, SECOND_US, columns_of, to_numpy
 from wakeline.core.stage import Stage
 from wakeline.runtime.choice import choose_timeline
@@ -17,6 +18,7 @@ from wakeline.runtime.job import Job
 from wakeline.runtime.live_source import LiveSource, Taken
 from wakeline.runtime.posted import Posted
 from wakeline.runtime.reference import Finders, ReferenceWatch
+from wakeline.runtime.subscribed import Subscription
 from wakeline.runtime.timeline import Timeline
 from wakeline.runtime.warm_up import warm_up
 from wakeline.store.loads import Load, Source
@@ -27,9 +29,11 @@ _HELD_LINES = 100
 
 
 def run_feeds(job: Job, feeds: Sequence[Feed], finders: Finders) -> None:
-    """Until the job is stopped, or every feed has ended for good."""
+    """Until the job is stopped, a feed fails, or every feed has ended for good."""
     with ExitStack() as cleanup:
-        run, inbox, watch = _LiveRun(job, cleanup), Inbox(), ReferenceWatch(job, finders)
+        bookmarks = Bookmarks(job.database.folder, job.pipeline.name)
+        inbox = Inbox(cleanup.enter_context(closing(bookmarks)))
+        run, watch = _LiveRun(job, cleanup), ReferenceWatch(job, finders)
         watch.reload()  # the files may have changed during a load or the first compilation
         pool = cleanup.enter_context(ThreadPoolExecutor(len(feeds) + 1, "feed"))
         cleanup.callback(inbox.close)
@@ -37,6 +41,8 @@ def run_feeds(job: Job, feeds: Sequence[Feed], finders: Finders) -> None:
         watcher = pool.submit(watch.watch, inbox.closed)
         job.progress.phase("Live", None, " lines")
         while not job.stop.is_set() and not all(reader.done() for reader in readers):
+            if any(reader.done() and reader.exception() for reader in readers):
+                break
             pieces = inbox.take(POLL_S)
             started = time.monotonic()
             if watcher.done():
@@ -60,6 +66,7 @@ class _LiveRun:
         self._stages = job.pipeline.build(job.context)
         self._sources: dict[str, LiveSource] = {}
         self._posted = Posted()
+        self._subscriptions: dict[str, Subscription] = {}
         self._held: list[tuple[LiveSource, Taken]] = []
         self._timeline: Timeline | None = None
         self._last_row = (time.monotonic(), NO_TIME)
@@ -74,10 +81,15 @@ class _LiveRun:
 
     def step(self, pieces: Sequence[Piece]) -> None:
         by_source: dict[str, list[Piece]] = {}
+        by_bookmark: dict[str, list[Messages]] = {}
         posts = []
         for piece in pieces:
             if isinstance(piece.content, Post):
                 posts.append(piece.content)
+            elif isinstance(piece.content, Messages):
+                if (key := piece.content.bookmark) not in self._subscriptions:
+                    self._subscriptions[key] = Subscription(self._job, piece.source, key)
+                by_bookmark.setdefault(key, []).append(piece.content)
             else:
                 by_source.setdefault(piece.source, []).append(piece)
         taken = list(self._posted.receive(self._job, posts))
@@ -89,11 +101,17 @@ class _LiveRun:
             self._job.progress.advance(live.source.read - read)
             if live.ended:
                 del self._sources[name]
+        for key, batches in by_bookmark.items():
+            taken += self._subscriptions[key].receive(batches)
         taken = [(live, part) for live, part in taken if live.source.read]
         self._held += taken
         if self._held and (self._timeline or posts or self._can_choose_timeline()):
             self._commit(pieces[0].arrival_us if pieces else time.time_ns() // 1000)
-        elif self._timeline:
+            return
+        if by_bookmark and not self._held:  # messages that were empty, or known
+            with self._bookmarking(self._job.database.transaction()):
+                pass
+        if self._timeline:
             self._let_time_pass(self._timeline)
 
     def stop(self) -> None:
@@ -101,6 +119,8 @@ class _LiveRun:
         endings = (Ending.BROKEN_LINK, Ending.SOURCE)
         self.step([Piece(name, ending, now_us) for name in self._sources for ending in endings])
         self._held += self._posted.end_all()
+        for subscription in self._subscriptions.values():
+            self._held += subscription.end(now_us)
         if self._held:
             self._commit(now_us)
         if self._timeline:
@@ -136,7 +156,7 @@ class _LiveRun:
             if live.ended:
                 live.raw.seal()
         timeline.writer.lag_ms = (time.time_ns() // 1000 - arrival_us) / 1000
-        with timeline.commit(self._load):
+        with self._bookmarking(timeline.commit(self._load)):
             for live, _ in taken:
                 live.source.save(job.database)
             self._posted.record(job, timeline.number, timeline.clock.next_turn)
@@ -145,6 +165,17 @@ class _LiveRun:
             if live.ended:
                 timeline.writer.shards.pop((raw_name, live.source.id or 0), None)
         self._let_time_pass(timeline)
+
+    @contextmanager
+    def _bookmarking(self, transaction: AbstractContextManager[None]) -> Iterator[None]:
+        """The transaction also saves how far brokers have been read, and then they are told."""
+        moved = [each for each in self._subscriptions.values() if each.has_news]
+        with transaction:
+            yield
+            for subscription in moved:
+                subscription.record()
+        for subscription in moved:
+            subscription.acknowledge()
 
     def _open(self, taken: Sequence[tuple[LiveSource, Taken]]) -> Timeline:
         """The timeline is chosen by the first rows, since a feed may replay the past."""

@@ -51,6 +51,14 @@ class LiveSource:
         self._receive_bytes(pieces[start:], taken)
         return taken
 
+    def pause(self) -> Taken:
+        """End it for this run, and leave what is pending as it is."""
+        self.ended = True
+        if self._intake:
+            self._job.report.filtered += self._intake.filtered
+            self._job.report.note(*self._intake.decoder.notes())
+        return Taken()
+
     def _receive_bytes(self, pieces: Sequence[Piece], taken: Taken) -> None:
         blocks = [piece.content for piece in pieces if isinstance(piece.content, bytes)]
         piece_ends = len(self._splitter.rest) + np.cumsum([len(block) for block in blocks])
@@ -71,10 +79,8 @@ class LiveSource:
             rows, rejects = self._intake.finish()
             taken.rows.append(self._intake.keep_wanted(_timed(rows, last, np.array([arrival_us]))))
             taken.rejects.append(rejects)
-        self.ended = ending is Ending.SOURCE
-        if self.ended and self._intake:
-            self._job.report.filtered += self._intake.filtered
-            self._job.report.note(*self._intake.decoder.notes())
+        if ending is Ending.SOURCE:
+            self.pause()
 
     def _take(self, lines: Lines, arrivals_us: Array, taken: Taken) -> None:
         self._keep_raw(lines)
@@ -82,9 +88,13 @@ class LiveSource:
         self._intake = self._intake or self._recognise(taken)
         while self._intake and self._waiting:
             lines, arrivals_us = self._waiting.pop(0)
-            rows, rejects = self._intake.take(lines)
+            rows, rejects = self._decode(lines, arrivals_us)
             taken.rows.append(self._intake.keep_wanted(_timed(rows, lines, arrivals_us)))
             taken.rejects.append(rejects)
+
+    def _decode(self, lines: Lines, arrivals_us: Array) -> tuple[pa.RecordBatch, pa.RecordBatch]:
+        assert self._intake
+        return self._intake.take(lines)
 
     def _recognise(self, taken: Taken) -> Intake | None:
         text = pa.concat_arrays([lines.text for lines, _ in self._waiting])
