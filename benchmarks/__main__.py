@@ -5,6 +5,8 @@ import sys
 from importlib.metadata import version
 
 from benchmarks import decoding, live, loading, radar, startup
+from benchmarks.cluster import cost, size
+from benchmarks.cluster import live as cluster_live
 
 PARTS = {
     "decoding": decoding.main,
@@ -15,6 +17,9 @@ PARTS = {
     "radar": radar.main,
     "radar-http": radar.http,
     "radar-memory": radar.memory,
+    "cluster": cost.main,
+    "cluster-size": size.main,
+    "cluster-live": cluster_live.main,
 }
 PACKAGES = ("wakeline", "numba", "pyarrow", "duckdb", "marlin-py", "aiscat", "libais", "pyais")
 

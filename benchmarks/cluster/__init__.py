@@ -1,0 +1,1 @@
+"""Benchmarks of a cluster, on a real broker."""
