@@ -18,7 +18,7 @@ class Topic:
         self.name, self.partitions = f"t{uuid.uuid4().hex[:12]}", partitions
         self.url = f"kafka://{brokers.address}/{self.name}"
         self.config = {"bootstrap.servers": brokers.address, "log_level": 0}
-        self.config["enable.idempotence"] = True  # or a retry on a new topic changes the order
+        self.config["max.in.flight"] = 1  # or a retry on a new topic changes the order
         self.admin = AdminClient(self.config)
         if create:
             self.create()

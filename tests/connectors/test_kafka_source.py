@@ -62,7 +62,8 @@ def test_kills_lose_and_double_nothing_even_between_two_fragments(
 
 def test_a_backlog_in_partitions_is_read_in_order_of_time(kafka, store, monkeypatch):
     monkeypatch.setattr(kafka_feed, "_HELD_BYTES", 600_000)  # so that partitions must be paused
-    topic, start_ms = Topic(kafka, partitions=4), 1_700_000_000_000
+    topic, start_ms = Topic(kafka, partitions=4, create=False), 1_700_000_000_000
+    topic.create({"retention.ms": "-1"})  # or the broker deletes messages so old
     producer, line = Producer(topic.config | {"batch.size": 20_000}), position()
     for n in range(9000):
         partition = zlib.crc32(b"%d" % n) % 3  # and the fourth stays empty

@@ -154,12 +154,8 @@ class _Merge:
         self._listened_s = 0.0
         self.strayed: set[int] = set()
         """Partitions that no longer have the next offset, and wait for `find_again`."""
-        consumer.assign(
-            [
-                TopicPartition(self._topic, number, offsets.get(str(number), OFFSET_BEGINNING))
-                for number in range(count)
-            ]
-        )
+        for number in range(count):
+            self._fetch(number)
 
     def read(self) -> tuple[list[bytes], list[int]]:
         started = time.monotonic()
@@ -209,18 +205,31 @@ class _Merge:
 
     def _throttle(self, number: int, partition: _Partition) -> None:
         share = _HELD_BYTES // len(self._partitions)
-        if not partition.paused and partition.held_bytes > share:
-            self._consumer.pause([TopicPartition(self._topic, number)])
-            partition.paused = True
+        if partition.held_bytes > share:
+            self._pause(number)
         elif partition.paused and partition.held_bytes < share // 2:
-            self._consumer.resume([TopicPartition(self._topic, number)])
-            partition.paused, partition.heard_s = False, self._listened_s
+            self._fetch(number)
+
+    def _pause(self, number: int) -> None:
+        """By unassigning, so that the offset to go on from is always given by `_fetch`."""
+        if not self._partitions[number].paused:
+            self._consumer.incremental_unassign([TopicPartition(self._topic, number)])
+            self._partitions[number].paused = True
+
+    def _fetch(self, number: int) -> None:
+        partition = self._partitions[number]
+        self._consumer.incremental_assign([TopicPartition(self._topic, number, self._next(number))])
+        partition.paused, partition.heard_s = False, self._listened_s
+
+    def _next(self, number: int) -> int:
+        held = self._partitions[number].held
+        return held[-1][1] if held else self._offsets.get(str(number), OFFSET_BEGINNING)
 
     def find_again(self, number: int) -> None:
         partition, place = self._partitions[number], f"Partition {number} of {self._link.name}"
         low, high = _bounds(self._consumer, self._topic, number)
-        wanted = partition.held[-1][1] if partition.held else self._offsets.get(str(number), low)
-        if wanted < low:
+        wanted = self._next(number)
+        if 0 <= wanted < low:
             self._say(
                 f"{place} lost offsets {wanted} to {low - 1} to retention before they were read; "
                 "going on with what is left."
@@ -230,7 +239,6 @@ class _Merge:
         offset = min(max(wanted, low), high)
         partition.held.append((partition.time_ms, offset, None))
         partition.held_bytes += _MESSAGE_BYTES
-        self._consumer.incremental_unassign([TopicPartition(self._topic, number)])
-        self._consumer.incremental_assign([TopicPartition(self._topic, number, offset)])
-        partition.paused = False
+        self._pause(number)
+        self._fetch(number)
         self.strayed.remove(number)

@@ -1,5 +1,6 @@
 """Kafka clients for one topic, and what their errors mean."""
 
+import logging
 import re
 import time
 from collections.abc import Callable, Mapping
@@ -17,9 +18,11 @@ _SECRET = re.compile(r"password|secret|passphrase|key\.pem|jaas|oauthbearer\.con
 _DEFAULTS = {"client.id": "wakeline", "reconnect.backoff.max.ms": 2000}
 _CUT_SHORT = re.compile(r"transport failure|timed out|disconnect|destroyed", re.IGNORECASE)
 _NOISE = re.compile(r"^\S+://\S+: | \(after \d+ms in state .*")
+_LOG = logging.getLogger(__name__)  # or librdkafka prints a fatal error beside our own sentence
+_LOG.addHandler(logging.NullHandler())
 _IN_SETTINGS = f"in ${CONFIG_VARIABLE} or the address"
 _CURES = {
-    KafkaError.TOPIC_AUTHORIZATION_FAILED: "give this user rights to the topic",
+    KafkaError.TOPIC_AUTHORIZATION_FAILED: "let this user read the topic, and write to a sink",
     KafkaError.GROUP_AUTHORIZATION_FAILED: "give this user rights to the groups wakeline*",
     KafkaError.CLUSTER_AUTHORIZATION_FAILED: "give this user the right to write idempotently",
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: (
@@ -44,7 +47,7 @@ class KafkaLink(Outage):
     def client(
         self, kind: Any, needed: Mapping[str, Any] = {}, defaults: Mapping[str, Any] = {}
     ) -> Any:
-        config = self.address.config({**needed, "error_cb": self.hear})
+        config = self.address.config({**needed, "error_cb": self.hear, "logger": _LOG})
         try:
             return kind({**_DEFAULTS, **defaults, **config})
         except (KafkaException, TypeError, ValueError) as error:
