@@ -11,6 +11,8 @@ import pyarrow.compute as pc
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.cluster.on_kafka import SHARDS, run_on_kafka, with_setup
+from wakeline.core.columns import between
 from wakeline.core.flow import Flow
 from wakeline.core.ledger import block_hash
 from wakeline.core.lines import Lines
@@ -34,11 +36,6 @@ class Case:
     @property
     def outputs(self):
         return [topic for stage in self.build() for topic in stage.outputs]
-
-
-def between(rows, first_turn, end_turn):
-    start, end = np.searchsorted(rows["turn"].to_numpy(), [first_turn, end_turn])
-    return rows.slice(start, end - start)
 
 
 def through_bytes(table):
@@ -82,6 +79,14 @@ def findings(topic, tables):
     return pa.concat_tables(tables).drop_columns(ids).sort_by(order)
 
 
+def share(inputs, shard, shards):
+    def its_rows(topic, rows):
+        keys = rows[topic.by].to_pylist()
+        return rows.filter(pa.array([crc32((k or "").encode()) % shards == shard for k in keys]))
+
+    return {topic: its_rows(topic, rows) if topic.by else rows for topic, rows in inputs.items()}
+
+
 class StageContract:
     def test_the_case_makes_every_stage_write(self, case):
         written = run(case)
@@ -109,20 +114,22 @@ class StageContract:
         assert_same(run(case, cuts, crash=True), run(case))
 
     def test_sharding_changes_only_ids(self, case):
-        def share(topic, rows, shard):
-            if topic.by is None:
-                return rows
-            keys = rows[topic.by].to_pylist()
-            return rows.filter(pa.array([crc32(str(key).encode()) % 16 == shard for key in keys]))
-
         whole = run(case)
-        shards = [
-            run(case, inputs={t: share(t, rows, shard) for t, rows in case.inputs.items()})
-            for shard in range(16)
-        ]
+        shards = [run(case, inputs=share(case.inputs, shard, 16)) for shard in range(16)]
         for topic in case.outputs:
             parts = [written[topic.name] for written in shards if topic.name in written]
             assert findings(topic, parts).equals(findings(topic, [whole[topic.name]])), topic.name
+
+    def test_on_kafka_too_chopping_and_a_crash_change_nothing(self, case, kafka, tmp_path):
+        cuts = np.random.default_rng(1).integers(1, case.turns, 20).tolist()
+        shards = run_on_kafka(case, kafka.address, tmp_path, cuts, crash_at=case.turns // 2)
+        alike = Case(case.build, with_setup(case)[1])
+        for shard, written in enumerate(shards):
+            expected = run(alike, inputs=share(alike.inputs, shard, SHARDS))
+            outputs = {t.name: expected[t.name] for t in case.outputs if t.name in expected}
+            assert_same(
+                *({n: r.drop_columns("shard") for n, r in w.items()} for w in (written, outputs))
+            )
 
     def test_every_row_names_parents_that_came_before_it(self, case):
         written = run(case)

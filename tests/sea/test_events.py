@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from shapely.geometry import mapping, shape
 
-from tests.contract import Case, StageContract, between, run
+from tests.contract import Case, StageContract, run
 from tests.sea.event_model import Model
-from wakeline.core.columns import MINUTE_US, TIME, record_batch
+from wakeline.core.columns import MINUTE_US, TIME, between, record_batch
 from wakeline.core.flow import Flow
 from wakeline.core.settings import resolve
 from wakeline.core.stage import StateMismatch

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from tests.contract import Case, StageContract, between, run
+from tests.contract import Case, StageContract, run
 from tests.space.arcs import BERLIN, START_US
 from tests.space.passes import stage_inputs
-from wakeline.core.columns import HOUR_US, MINUTE_US, SECOND_US, columns_of, record_batch
+from wakeline.core.columns import HOUR_US, MINUTE_US, SECOND_US, between, columns_of, record_batch
 from wakeline.core.flow import Flow
 from wakeline.core.settings import resolve
 from wakeline.core.stage import StateMismatch

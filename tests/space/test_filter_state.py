@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from tests import contract
-from tests.contract import Case, StageContract, between, through_bytes
+from tests.contract import Case, StageContract, through_bytes
 from tests.space.filtering import (
     MADRID,
     Outcome,
@@ -20,6 +20,7 @@ from tests.space.filtering import (
     turns,
     without_rate,
 )
+from wakeline.core.columns import between
 from wakeline.core.flow import Flow
 from wakeline.core.stage import StateMismatch
 from wakeline.space.elements import Elements

@@ -3,10 +3,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from tests.contract import Case, StageContract, assert_same, between, run
+from tests.contract import Case, StageContract, assert_same, run
 from tests.space.arcs import BERLIN, START_US
 from tests.space.passes import stage_inputs
-from wakeline.core.columns import HOUR_US, SECOND_US, columns_of, record_batch
+from wakeline.core.columns import HOUR_US, SECOND_US, between, columns_of, record_batch
 from wakeline.core.flow import Flow
 from wakeline.core.settings import resolve
 from wakeline.core.stage import StateMismatch

@@ -25,6 +25,17 @@ MAX_SHARDS = 256
 _GAPS_NAMED = 3
 
 
+def cluster_at(url: str) -> "Cluster":
+    address = KafkaAddress.parse(url, ("shards", "retention"))  # which also asks for the extra
+    from wakeline.runtime.kafka.cluster import Cluster
+
+    shards, retention = (address.options.get(name) for name in ("shards", "retention"))
+    if shards is not None and not (shards.isdecimal() and 1 <= int(shards) <= MAX_SHARDS):
+        raise InputError(f"A cluster cannot have {shards} shards; give 1 to {MAX_SHARDS}.")
+    retention_us = None if retention is None else options.period_us(retention) or -1
+    return Cluster(address, None if shards is None else int(shards), retention_us)
+
+
 class ClusterStore(Store):
     """Keeps `feeder`, `follower` and `worker` folders for the cluster, under clusters/NAME."""
 
@@ -32,14 +43,13 @@ class ClusterStore(Store):
         from wakeline.store.history import History
 
         super().__init__(folder)
-        self._address = KafkaAddress.parse(url, ("shards", "retention"))
+        self._cluster = cluster_at(url)
         self._history = History(os.fspath(history)) if history else None
         self._root = self.folder
-        self.folder = self._root / "clusters" / self._address.name / "follower"
-        self._cluster()
+        self.folder = self._root / "clusters" / self._cluster.address.name / "follower"
 
     def __repr__(self) -> str:
-        return f"wakeline.open({str(self._root)!r}, cluster={str(self._address)!r})"
+        return f"wakeline.open({str(self._root)!r}, cluster={str(self._cluster)!r})"
 
     def work(
         self, stop: threading.Event | None = None, progress: Progress | None = None,
@@ -51,7 +61,7 @@ class ClusterStore(Store):
 
         folder, progress = self.folder.with_name("worker"), progress or Progress()
         with self._until(stop) as stopped, store_errors(folder), watch_compiler(progress.compiling):
-            work(self._cluster(), pipeline_named, folder, stopped, progress.say, beat)
+            work(self._cluster, pipeline_named, folder, stopped, progress.say, beat)
 
     def follow(
         self, stop: threading.Event | None = None, once: bool = False, accept_gaps: bool = False,
@@ -81,7 +91,7 @@ class ClusterStore(Store):
         from wakeline.api.status import cluster_status
 
         with self._open() as database:
-            return cluster_status(database, self._cluster())
+            return cluster_status(database, self._cluster)
 
     def _run(self, request: "Request", progress: Progress, stop: threading.Event) -> Report:
         from wakeline.api.feeding import feed
@@ -89,20 +99,11 @@ class ClusterStore(Store):
         follower = self._follower(progress)
         return feed(self.folder.with_name("feeder"), self._root, follower, request, progress, stop)
 
-    def _cluster(self) -> "Cluster":
-        from wakeline.runtime.kafka.cluster import Cluster
-
-        shards, retention = (self._address.options.get(name) for name in ("shards", "retention"))
-        if shards is not None and not (shards.isdecimal() and 1 <= int(shards) <= MAX_SHARDS):
-            raise InputError(f"A cluster cannot have {shards} shards; give 1 to {MAX_SHARDS}.")
-        retention_us = None if retention is None else options.period_us(retention) or -1
-        return Cluster(self._address, None if shards is None else int(shards), retention_us)
-
     def _follower(self, progress: Progress | None = None) -> "Follower":
         from wakeline.runtime.kafka.follower import Follower
 
         say = (progress or Progress()).say
-        return Follower(self._cluster(), pipeline_named, self.folder, self._history, say=say)
+        return Follower(self._cluster, pipeline_named, self.folder, self._history, say=say)
 
     @contextmanager
     def _kept_current(self) -> Iterator[threading.Event]:

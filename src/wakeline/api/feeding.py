@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
@@ -57,7 +56,7 @@ class _Feeding:
             self._deliveries = deliveries_of(delivering, request, cleanup)
             for delivery in self._deliveries:
                 delivery.own_loads = self._own_loads
-        self._shipper = Shipper(job, copy(self._cluster), pipeline_named, request.redo)
+        self._shipper = Shipper(job, self._cluster.apart(), pipeline_named, request.redo)
         cleanup.callback(self._shipper.close)
         if request.sinks:
             cleanup.enter_context(following(replace(follower, beat=self._begin_delivery), job.stop))

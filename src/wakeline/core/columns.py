@@ -88,6 +88,11 @@ def columns_of(rows: pa.RecordBatch) -> dict[str, pa.Array]:
     return dict(zip(rows.schema.names, rows.columns, strict=True))
 
 
+def between(rows: pa.RecordBatch, first_turn: int, end_turn: int) -> pa.RecordBatch:
+    start, end = np.searchsorted(to_numpy(rows["turn"]), [first_turn, end_turn])
+    return rows.slice(start, end - start)
+
+
 def empty_batch(schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
 

@@ -6,17 +6,18 @@ Parquet under each topic's name, and `recent/`, `snapshots/` and `files/`.
 
 import json
 import re
-import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
-from uuid import uuid4
 
-from pyarrow import ArrowInvalid, fs
+from pyarrow import ArrowInvalid
 
 from wakeline.errors import CheckError, InputError
+from wakeline.store.bucket import Bucket, transfer
 from wakeline.store.chunks import file_name
 from wakeline.store.database import Database
 from wakeline.store.files import has_file, keep_file, sync
@@ -25,7 +26,8 @@ from wakeline.store.log import consistently
 _INDEX = "index.db"
 _WHOLE_TABLES = ("topics", "views", "timelines", "chunks", "leaves", "loads", "sources")
 _OPTIONS = "('cluster', 'offsets', 'news', 'missed')"
-_SNAPSHOTS = "SELECT timeline, turn FROM snapshots"
+_SNAPSHOTS = "SELECT printf('snapshots/%d-%d', timeline, turn), timeline, turn FROM snapshots"
+_ONE_SNAPSHOT = "WHERE timeline = ? AND turn = ?"
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,6 @@ class _Stored:
     first: int
     count: int
     timeline: int
-    size: int
     file: str
 
     @property
@@ -67,76 +68,79 @@ class History:
 
     def add(self, store: Path, scratch: Path) -> None:
         """Bring it up to a store's last commit, unless it is further already."""
-        with self._opened(), closing(Database(store)) as database, _copies(scratch) as folder:
-            present = self._sizes()
-            if _INDEX in present:
-                with closing(self._index(folder / "old", database)) as old:
-                    if not _is_ahead(database, old):
-                        return
-                    has_new_gap = old.option("missed") != database.option("missed")
-                    if has_new_gap and not _has_all_of(database, old):
-                        raise InputError(
-                            f"This store lacks rows that {self.location} has; start a new store "
-                            "from it, and let that one add to it."
-                        )
+        with self._opened(scratch) as (bucket, folder), closing(Database(store)) as database:
+            present = bucket.listed()
+            if _INDEX in present and not self._may_replace(bucket, folder / "old", database):
+                return
             with closing(Database(folder / "new", create=True)) as index:
-                _copy_tables(index, store, "x''")
+                _copy_tables(index, store, snapshot_state="x''")
                 chunks, snapshots = _stored(index), index.rows(_SNAPSHOTS)
                 index.rows("VACUUM INTO ?", str(folder / _INDEX))
-            for chunk in chunks:
-                if present.get(chunk.key) != chunk.size:
-                    self._put(chunk.key, (store / chunk.file).read_bytes())
-            for place in snapshots:
-                query = "SELECT {} FROM snapshots WHERE timeline = ? AND turn = ?"
-                if present.get(_snapshot_key(*place)) != database.value(
-                    query.format("length(state)"), *place
-                ):
-                    self._put(_snapshot_key(*place), database.value(query.format("state"), *place))
-            for path in (store / "files").glob("*"):
-                if present.get(f"files/{path.name}") != path.stat().st_size:
-                    self._put(f"files/{path.name}", path.read_bytes())
-            self._put(draft := f"recent/{uuid4().hex}", (folder / _INDEX).read_bytes())
-            self._files.move(self._path(draft), self._path(_INDEX))
-            self._sync(".")
-            for key in present.keys() - {chunk.key for chunk in chunks}:
-                if key.startswith("recent/"):
-                    self._files.delete_file(self._path(key))
+            wanted: dict[str, Callable[[], bytes]] = {
+                chunk.key: (store / chunk.file).read_bytes for chunk in chunks
+            }
+            wanted |= {f"files/{path.name}": path.read_bytes for path in store.glob("files/*")}
+            wanted |= {key: partial(_snapshot, store, *place) for key, *place in snapshots}
+            transfer(lambda key: bucket.put(key, wanted[key]()), wanted.keys() - present)
+            bucket.put(_INDEX, (folder / _INDEX).read_bytes())
+            unlisted = present.difference(wanted)
+            transfer(bucket.delete, [key for key in unlisted if key.startswith("recent/")])
 
     def restore(self, database: Database, scratch: Path) -> bool:
         """Make a store what the history is, if that is further. Returns whether it did."""
-        with self._opened():
-            return consistently(lambda: self._restore(database, scratch))
+        with self._opened(scratch) as (bucket, folder):
+            return consistently(lambda: self._restore(bucket, folder, database))
 
-    def _restore(self, database: Database, scratch: Path) -> bool:
-        store, present = database.folder, self._sizes()
-        if _INDEX not in present:
+    def _restore(self, bucket: Bucket, folder: Path, database: Database) -> bool:
+        store = database.folder
+        if _INDEX not in bucket.listed():
             return False
-        with _copies(scratch) as folder, closing(self._index(folder, database)) as index:
-            if not _is_ahead(index, database):
-                return False
-            for chunk in _stored(index):
-                name = file_name(
-                    int(chunk.timeline), chunk.topic, chunk.shard, chunk.first, chunk.suffix
-                )
-                if len(content := self._get(chunk.key)) != chunk.size:
-                    raise CheckError(f"{self.location}/{chunk.key} has been altered.")
-                (draft := folder / "chunk").write_bytes(content)
+
+        def fetch(chunk: _Stored) -> None:
+            path, draft = store / names[chunk], folder / Path(names[chunk]).name
+            if not path.exists():
+                draft.write_bytes(bucket.get(chunk.key))
                 sync(draft)
-                (store / name).parent.mkdir(parents=True, exist_ok=True)
-                sync(draft.replace(store / name).parent)
-                index.rows("UPDATE chunks SET file = ? WHERE file = ?", name, chunk.file)
-            for place in index.rows(_SNAPSHOTS):
-                query = "UPDATE snapshots SET state = ? WHERE timeline = ? AND turn = ?"
-                index.rows(query, self._get(_snapshot_key(*place)), *place)
-            for key in present:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                sync(draft.replace(path).parent)
+
+        with TemporaryDirectory(dir=folder) as place:
+            with closing(self._index(bucket, Path(place), database)) as index:
+                if not _is_ahead(index, database):
+                    return False
+                names = {
+                    c: file_name(int(c.timeline), c.topic, c.shard, c.first, c.suffix)
+                    for c in _stored(index)
+                }
+                transfer(fetch, names)
+                renaming = "UPDATE chunks SET file = ? WHERE (topic, shard, first) = (?, ?, ?)"
+                with index.transaction():
+                    for chunk, name in names.items():
+                        index.rows(renaming, name, chunk.topic, chunk.shard, chunk.first)
+                    for key, *at in index.rows(_SNAPSHOTS):
+                        filling = f"UPDATE snapshots SET state = ? {_ONE_SNAPSHOT}"
+                        index.rows(filling, bucket.get(key), *at)
+            for key in bucket.listed():
                 if key.startswith("files/") and not has_file(store, Path(key).name):
-                    keep_file(store, scratch, self._get(key))
-            _copy_tables(database, folder, "state")
+                    keep_file(store, folder, bucket.get(key))
+            _copy_tables(database, Path(place), snapshot_state="state")
         return True
 
-    def _index(self, folder: Path, database: Database) -> Database:
+    def _may_replace(self, bucket: Bucket, folder: Path, database: Database) -> bool:
+        with closing(self._index(bucket, folder, database)) as index:
+            if not _is_ahead(database, index):
+                return False
+            has_new_gap = index.option("missed") != database.option("missed")
+            if has_new_gap and not _has_all_of(database, index):
+                raise InputError(
+                    f"This store lacks rows that {self.location} has; start a new store from it, "
+                    "and let that one add to it."
+                )
+        return True
+
+    def _index(self, bucket: Bucket, folder: Path, database: Database) -> Database:
         folder.mkdir(exist_ok=True)
-        (folder / "wakeline.db").write_bytes(self._get(_INDEX))
+        (folder / "wakeline.db").write_bytes(bucket.get(_INDEX))
         index = Database(folder)
         if index.option("cluster") != database.option("cluster"):
             index.close()
@@ -144,49 +148,16 @@ class History:
         return index
 
     @contextmanager
-    def _opened(self) -> Iterator[None]:
+    def _opened(self, scratch: Path) -> Iterator[tuple[Bucket, Path]]:
         try:
-            self._files, self._root = fs.FileSystem.from_uri(self.location)
-            yield
+            with TemporaryDirectory(dir=scratch) as folder:
+                yield Bucket(self.location), Path(folder)
         except (OSError, ArrowInvalid) as error:
             reason = " ".join(str(error).replace(";", ",").split())
             raise InputError(
                 f"Cannot use the history in {self.location} ({reason}); check the place and the "
                 "right to it."
             ) from error
-
-    def _sizes(self) -> dict[str, int]:
-        root = self._root.rstrip("/")
-        listed = self._files.get_file_info(fs.FileSelector(root, True, recursive=True))
-        return {info.path[len(root) + 1 :]: info.size for info in listed if info.is_file}
-
-    def _path(self, key: str) -> str:
-        return f"{self._root.rstrip('/')}/{key}"
-
-    def _get(self, key: str) -> bytes:
-        with self._files.open_input_stream(self._path(key), compression=None) as stream:
-            return bytes(stream.read())
-
-    def _put(self, key: str, content: bytes) -> None:
-        if isinstance(self._files, fs.LocalFileSystem):
-            Path(self._path(key)).parent.mkdir(parents=True, exist_ok=True)
-        with self._files.open_output_stream(self._path(key), compression=None) as stream:
-            stream.write(content)
-        self._sync(key)
-        self._sync(str(Path(key).parent))
-
-    def _sync(self, key: str) -> None:
-        if isinstance(self._files, fs.LocalFileSystem):
-            sync(Path(self._path(key)))
-
-
-@contextmanager
-def _copies(scratch: Path) -> Iterator[Path]:
-    (folder := scratch / uuid4().hex).mkdir()
-    try:
-        yield folder
-    finally:
-        shutil.rmtree(folder)
 
 
 def _copy_tables(database: Database, store: Path, snapshot_state: str) -> None:
@@ -209,14 +180,13 @@ def _copy_tables(database: Database, store: Path, snapshot_state: str) -> None:
 
 
 def _stored(database: Database) -> list[_Stored]:
-    query = (
-        "SELECT topic, shard, first, count, timeline, size, file FROM chunks WHERE file NOT NULL"
-    )
-    return [_Stored(*row) for row in database.rows(query)]
+    columns = "topic, shard, first, count, timeline, file"
+    return [_Stored(*r) for r in database.rows(f"SELECT {columns} FROM chunks WHERE file NOT NULL")]
 
 
-def _snapshot_key(timeline: int, turn: int) -> str:
-    return f"snapshots/{timeline:d}-{turn:d}"
+def _snapshot(store: Path, timeline: int, turn: int) -> bytes:
+    with closing(Database(store)) as database:
+        return bytes(database.value(f"SELECT state FROM snapshots {_ONE_SNAPSHOT}", timeline, turn))
 
 
 def _is_ahead(one: Database, other: Database) -> bool:

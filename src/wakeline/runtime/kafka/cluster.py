@@ -90,6 +90,10 @@ class Cluster:
     def __str__(self) -> str:
         return str(self.address)
 
+    def apart(self) -> "Cluster":
+        """The same cluster, for a thread that may be abandoned."""
+        return Cluster(self.address, self._shards, self._retention_us)
+
     @contextmanager
     def asking(self) -> Iterator[AdminClient]:
         """Turns the client's errors into Unreachable, or InputError where waiting cannot help."""

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import msgspec
 from confluent_kafka import KafkaException, TopicPartition
@@ -18,7 +19,7 @@ from wakeline.runtime.kafka.cluster import CONSUMING, PRODUCING, Cluster, Unreac
 from wakeline.runtime.kafka.intake import deal
 from wakeline.runtime.kafka.messages import KEY, Parcel, Pipelines, Receipt, encode, parts_of
 from wakeline.runtime.kafka.shard import Build, Shard
-from wakeline.runtime.kafka.state import Backend, State
+from wakeline.runtime.kafka.state import State
 
 _COMMIT_INTERVAL_S = 0.1
 _TIMEOUTS = {"session.timeout.ms": 6000, "heartbeat.interval.ms": 500}  # brokers allow no less
@@ -38,6 +39,7 @@ class Engine(Application):
     ) -> None:  # fmt: skip
         logging.getLogger("quixstreams").addHandler(logging.NullHandler())
         exact = {"isolation.level": "read_committed"}
+        producing = PRODUCING | {"transactional.id": f"{cluster.group}.{uuid4().hex}"}
         super().__init__(
             cluster.address.brokers, consumer_group=cluster.group, loglevel=None,
             processing_guarantee="exactly-once", auto_offset_reset="earliest",
@@ -45,7 +47,7 @@ class Engine(Application):
             commit_interval=_COMMIT_INTERVAL_S, consumer_poll_timeout=0.02,
             state_dir=folder, rocksdb_options=_ROCKSDB,
             consumer_extra_config=CONSUMING | _TIMEOUTS | cluster.address.config(exact),
-            producer_extra_config=_TRANSACTION_TIMEOUT | cluster.address.config(PRODUCING),
+            producer_extra_config=_TRANSACTION_TIMEOUT | cluster.address.config(producing),
         )  # fmt: skip
         self.polled = threading.Event()
         """Set each time round the loop."""
@@ -56,7 +58,8 @@ class Engine(Application):
         sink = _BeforeCommit(self._send)
         for name, step in ((cluster.input, self._deal), (cluster.shards, self._work)):
             frame = self.dataframe(self.topic(name, value_deserializer="bytes"))
-            frame.update(step, stateful=True).sink(sink)
+            frame.register_store()
+            frame.update(step).sink(sink)
 
     def serve(self) -> None:
         """Until `stop`. Raises Unreachable for whatever starting again may cure."""
@@ -70,23 +73,23 @@ class Engine(Application):
                 raise cause from None
             raise Unreachable(f"{type(error).__name__}: {cause or error}") from error
 
-    def _deal(self, content: bytes, state: Backend) -> None:
+    def _deal(self, content: bytes) -> None:
         cluster, offset = self._cluster, message_context().offset
         try:
             parcel = msgspec.msgpack.decode(content, type=Parcel)
         except (msgspec.DecodeError, TypeError):
             self._say(f"Passed over message {offset} of {cluster.input}, which no feeder wrote.")
             parcel = Parcel(0, [])
-        dealt = deal(State(state), self._count, self._pipelines, offset, parcel)
+        dealt = deal(self._state(), self._count, self._pipelines, offset, parcel)
         self._out += [(cluster.shards, shard, work) for shard, work in dealt.work]
         self._out += [(cluster.output, self._count, news) for news in dealt.news]
         self._out += [(cluster.receipts, 0, receipt) for receipt in dealt.receipts]
 
-    def _work(self, content: bytes, state: Backend) -> None:
+    def _work(self, content: bytes) -> None:
         number = message_context().partition
         if number not in self._shards:
             self._shards[number] = Shard(number, self._pipelines, self._build)
-        self._shards[number].receive(State(state), content)
+        self._shards[number].receive(self._state(), content)
 
     def _send(self) -> None:
         """All output waits until here, so that slow steps never hold a transaction open."""
@@ -108,6 +111,14 @@ class Engine(Application):
                 self._producer.produce(topic, part, key, partition=partition)
 
     # The rest overrides what the engine keeps private, which is why its version is pinned.
+
+    def _state(self) -> State:
+        """The partition's, whatever key a stray message may have."""
+        place = message_context()
+        changes = self._processing_context.checkpoint.get_store_transaction(
+            place.topic, place.partition
+        )
+        return State(changes.as_state(KEY.encode()))
 
     def _setup_signal_handlers(self) -> None:
         pass

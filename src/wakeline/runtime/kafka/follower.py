@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -130,16 +129,19 @@ class Follower:
                     "name a --history that has, or go on without it by `wakeline follow --once "
                     "--accept-gaps`."
                 )
-            note_missed(database, f"output that had expired by {datetime.now(UTC):%FT%TZ}")
-            if offsets[-1] < starts[-1]:
-                database.put("options", name="news", value=-1)  # not to be waited for
-        return list(map(max, offsets, starts))
+            with database.transaction():
+                note_missed(database, f"output that had expired by {datetime.now(UTC):%FT%TZ}")
+                if offsets[-1] < starts[-1]:
+                    database.put("options", name="news", value=-1)  # not to be waited for
+                offsets = list(map(max, offsets, starts))
+                database.put("options", name="offsets", value=json.dumps(offsets))
+        return offsets
 
 
 @contextmanager
 def following(follower: Follower, failed: threading.Event) -> Iterator[None]:
     """Follows in a thread. If that fails it sets `failed`, and the end of the block raises why."""
-    stop, cluster = threading.Event(), copy(follower.cluster)
+    stop, cluster = threading.Event(), follower.cluster.apart()
     with ThreadPoolExecutor(1, "follower") as pool:
         work = pool.submit(replace(follower, cluster=cluster).follow, stop)
         work.add_done_callback(lambda _: failed.set() if work.exception() else None)

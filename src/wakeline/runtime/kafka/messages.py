@@ -15,7 +15,7 @@ from wakeline.store.timelines import Position
 Pipelines = Callable[[str], Pipeline]
 """Finds a pipeline by its name."""
 
-KEY = "-"  # the engine keeps state by key, and a partition has one state
+KEY = "-"
 PART_BYTES = 512 << 10  # of what is cut up to fit Kafka's usual limit of 1 MB
 MAX_MESSAGE_BYTES = 8 << 20
 

@@ -155,9 +155,8 @@ class Mirror:
             "shard": np.full(len(rows), shard, np.int32),
             "sequence": np.arange(first, first + len(rows)),
         }
-        schema = topic.schema if "turn" in topic.schema.names else topic.columns
         writer = self._go_to(timeline, topic.name, shard, first)
-        writer.append(record_batch(schema, columns_of(rows) | place))
+        writer.append(record_batch(topic.schema, columns_of(rows) | place))
 
     def _go_to(self, timeline: _Timeline, topic: str, shard: int, sequence: int) -> ShardWriter:
         """The writer of a shard, whose next row must be this one unless a gap was accepted."""

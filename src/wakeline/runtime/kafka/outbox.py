@@ -15,7 +15,7 @@ from uuid import uuid4
 import numpy as np
 import pyarrow as pa
 
-from wakeline.core.columns import HOUR_US, NO_TIME, to_numpy
+from wakeline.core.columns import HOUR_US, NO_TIME, between, to_numpy
 from wakeline.core.pipeline import Pipeline
 from wakeline.core.stage import Batch
 from wakeline.core.topic import REJECTS, Marker, Topic
@@ -223,7 +223,7 @@ class Outbox:
     def _span(
         self, pipeline: Pipeline, stream: Stream, batch: Batch, first: int, end: int
     ) -> tuple[tuple[sent.Turns, dict[str, int]], int]:
-        batch = {name: _between(rows, first, end) for name, rows in batch.items()}
+        batch = {name: between(rows, first, end) for name, rows in batch.items()}
         rows, markers = batch[pipeline.rows.name], batch[pipeline.markers.name]
         values = markers["value"].drop_null()
         parts = [
@@ -278,8 +278,3 @@ def split(rows: pa.RecordBatch, topic: Topic, shards: int) -> list[pa.RecordBatc
     rows = stored_columns(rows).take(np.argsort(shard_of_row, kind="stable")) if len(rows) else rows
     ends = np.cumsum(np.bincount(shard_of_row, minlength=shards)).tolist()
     return [rows.slice(start, end - start) for start, end in pairwise([0, *ends])]
-
-
-def _between(rows: pa.RecordBatch, first_turn: int, end_turn: int) -> pa.RecordBatch:
-    start, end = np.searchsorted(to_numpy(rows["turn"]), [first_turn, end_turn])
-    return rows.slice(start, end - start)

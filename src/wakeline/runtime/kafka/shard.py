@@ -270,7 +270,7 @@ class _ShardTimeline:
 def _placed(topic: Topic, content: bytes, work: Work) -> pa.RecordBatch:
     columns = columns_of(unpacked(content))
     placed = {"turn": to_numpy(columns["turn"]) + work.shift}
-    if "source" not in columns:
+    if "source" not in columns or not work.sources:
         return record_batch(topic.columns, columns | placed)
     own_ids, ids = np.array(sorted(work.sources.items()), np.int32).T
     placed["source"] = ids[np.searchsorted(own_ids, to_numpy(columns["source"]))]
