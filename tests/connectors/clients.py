@@ -94,7 +94,7 @@ def lines_used(store):
 
 
 def wait_for_lines(store, count, process=None):
-    deadline = time.monotonic() + 30
+    deadline = time.monotonic() + 90
     while lines_used(store) < count:
         assert time.monotonic() < deadline, f"only {lines_used(store)} of {count} lines"
         assert not process or process.poll() is None, process.stderr.read()

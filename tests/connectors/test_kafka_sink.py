@@ -5,7 +5,7 @@ import json
 import pytest
 
 from deploy.kafka import Brokers
-from tests.connectors.clients import Topic, said, started, wait_for_lines
+from tests.connectors.clients import Topic, lines_used, said, started, wait_for_lines
 from tests.sea.nmea_text import position
 from tests.stores import eventually, one, running, saved, traffic
 from wakeline import InputError
@@ -80,25 +80,27 @@ def test_a_row_that_the_broker_will_never_take_stops_the_run(kafka, store, tmp_p
         store.run("sea", saved(tmp_path / "log", traffic(3, 1)), to=f"sea.positions={topic.url}")
 
 
-def test_a_broker_that_is_down_at_first_and_dies_later(kafka, store, tmp_path):
+def test_a_broker_that_dies_under_one_run_and_is_down_for_another(
+    kafka, store, other_store, tmp_path
+):
     with Brokers(tmp_path / "kafka") as brokers:
-        source, sink = Topic(brokers), Topic(brokers)
+        source, sink, other_sink = Topic(brokers), Topic(brokers), Topic(brokers)
+        to, other_to = f"sea.positions={sink.url}", f"sea.positions={other_sink.url}"
         source.send([position(mmsi=1)])
-        brokers.kill(0)
-        to = f"sea.positions={sink.url}"
-        with pytest.raises(InputError, match=r"Cannot deliver .*refused"):
-            store.run("sea", saved(tmp_path / "log", traffic(3, 1)), to=to, timeout_s=0.1)
-        lines = one(store, "SELECT decoded FROM sources")
         with running(store, source.url, to=to) as run:
-            said(run, f"{source.url}: ")
-            brokers.start(0)
-            wait_for_lines(store, lines + 1)
-            said(run, f"{sink.url} answers again")
-            source.send([position(mmsi=2)])
-            wait_for_lines(store, lines + 2)
+            eventually(sink.read)
             brokers.kill(0)
-            brokers.start(0)
-            source.send([position(mmsi=3)])
-            wait_for_lines(store, lines + 3)
-            eventually(lambda: len(sink.read()) >= one(store, "SELECT count(*) FROM sea.positions"))
+            log = saved(tmp_path / "log", traffic(3, 1))
+            with pytest.raises(InputError, match=r"Cannot deliver .*refused"):
+                other_store.run("sea", log, to=other_to, timeout_s=0.1)
+            lines = lines_used(other_store)
+            with running(other_store, source.url, to=other_to) as other_run:
+                assert said(run, f"{source.url}: ") and said(other_run, f"{source.url}: ")
+                brokers.start(0)
+                source.send([position(mmsi=2)])
+                wait_for_lines(store, 2)
+                wait_for_lines(other_store, lines + 2)
+                said(other_run, f"{other_sink.url} answers again")
+                eventually(lambda: len(sink.read()) >= 2)
         check_positions(store, sink.read())
+        check_positions(other_store, other_sink.read())
