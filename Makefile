@@ -2,7 +2,7 @@ PYTHON ?= python3
 BROKERS ?= 1
 BIN := .venv/bin
 
-.PHONY: install demo cluster test lint bench
+.PHONY: install demo cluster chaos test lint bench
 
 install: .venv/installed
 	@echo "Installed. Put wakeline on your path with: . $(BIN)/activate"
@@ -21,6 +21,9 @@ demo: .venv/installed
 
 cluster:
 	$(PYTHON) deploy/kafka.py --brokers $(BROKERS)
+
+chaos: .venv/installed-dev
+	$(BIN)/python -m tests.cluster.chaos
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest -n 2

@@ -1,6 +1,6 @@
 """The window in PyFlink, exactly once: JAR MODE BROKER SOURCE SINK FOLDER.
 
-MODE is where Python runs, `process` or `thread`; or `sql`, in which no row meets Python.
+MODE is `python`, or `sql`, in which no row meets Python.
 """
 
 import os
@@ -54,9 +54,7 @@ def main(jar, mode, broker, source, sink, folder):
         "io.tmp.dirs": folder,
         "restart-strategy.type": "none",
         "python.executable": sys.executable,
-        "python.execution-mode": "thread" if mode == "thread" else "process",
-        "python.fn-execution.bundle.size": 100_000,
-        "python.state.cache-size": 100_000,  # the default holds only 1,000 vessels
+        "python.execution-mode": "thread",  # in the JVM, which is faster than the default
     }
     configuration = Configuration()
     for name, value in settings.items():

@@ -31,8 +31,7 @@ def jobs():
     flink_job = [python, "-m", "benchmarks.cluster.flink_job", jar]
     return {
         "Quix Streams, row by row": [sys.executable, "-m", "benchmarks.cluster.quix_job"],
-        f"PyFlink {FLINK}, Python in a process": [*flink_job, "process"],
-        f"PyFlink {FLINK}, Python in the JVM": [*flink_job, "thread"],
+        f"PyFlink {FLINK}, a Python function": [*flink_job, "python"],
         f"PyFlink {FLINK}, SQL with no Python": [*flink_job, "sql"],
     }
 

@@ -70,7 +70,8 @@ def run_sea(**options: Any) -> int:
 
     \b
     A SOURCE is a file (plain, gzip, zstd or zip), a folder, - for standard input,
-    tcp://HOST:PORT, tcp-listen://HOST:PORT or udp://HOST:PORT. Ctrl-C stops cleanly.
+    tcp://HOST:PORT, tcp-listen://HOST:PORT, udp://HOST:PORT, kafka://HOST:PORT/TOPIC
+    or mqtt://HOST:PORT/TOPIC. Ctrl-C stops cleanly.
 
     \b
     wakeline run sea feed.nm4.gz --zones reserves.geojson

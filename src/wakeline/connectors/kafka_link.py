@@ -2,9 +2,10 @@
 
 import logging
 import re
+import threading
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
@@ -83,3 +84,25 @@ class KafkaLink(Outage):
             if future.done() or give_up():
                 return future.done()
             time.sleep(0.01)
+
+
+def or_abandon(call: Callable[[], object], limit_s: float) -> None:
+    """Run a transaction's commit in a thread that is left behind if it does not return.
+
+    librdkafka ignores its time-out, and waits for ever, when the group's coordinator has died.
+    The producer is then of no more use, and the brokers abort its transaction.
+    """
+    ended: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            call()
+        except BaseException as error:
+            ended.set_exception(error)
+        else:
+            ended.set_result(None)
+
+    threading.Thread(target=run, name="commit", daemon=True).start()
+    if not wait([ended], limit_s).done:
+        raise KafkaException(KafkaError(KafkaError._WAIT_COORD))
+    ended.result()

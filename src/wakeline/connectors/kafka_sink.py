@@ -13,7 +13,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, Topi
 from confluent_kafka.admin import NewTopic
 
 from wakeline.connectors.kafka_address import KafkaAddress
-from wakeline.connectors.kafka_link import KafkaLink
+from wakeline.connectors.kafka_link import KafkaLink, or_abandon
 from wakeline.connectors.sinks import FIRST_CONTACT_S, State, undelivered
 from wakeline.core.outlet import Document
 from wakeline.tables.render import as_text
@@ -130,7 +130,8 @@ class KafkaSink:
                 self._link.hear(fault)
             raise KafkaException(faults[0])
         mark, group = TopicPartition(self._topic, 0, 0, key), self._group.consumer_group_metadata()
-        self._patiently(partial(producer.send_offsets_to_transaction, [mark], group))
+        send_mark = partial(producer.send_offsets_to_transaction, [mark], group)
+        self._patiently(lambda wait_s: or_abandon(partial(send_mark, wait_s), _SLOW_S))
         self._patiently(producer.commit_transaction)
 
     def _patiently(self, call: Callable[[float], Any]) -> Any:

@@ -10,7 +10,7 @@ from wakeline.core.decoder import PARENT_LINES, Decoded, Decoder, Reject, one_li
 from wakeline.core.lines import Lines
 from wakeline.errors import InputError
 from wakeline.runtime.job import Job
-from wakeline.runtime.posted import _KEY
+from wakeline.runtime.posted import JSON_KEY
 
 _MOST_LAYOUTS = 256
 _SAMPLE_LINES = 100
@@ -35,7 +35,7 @@ class JsonMessages:
         texts = lines.text.to_pylist()
         layouts: dict[tuple[bytes, ...], list[int]] = {}
         for index, text in enumerate(texts):
-            layouts.setdefault(tuple(_KEY.findall(text)), []).append(index)
+            layouts.setdefault(tuple(JSON_KEY.findall(text)), []).append(index)
         refusals = {}
         for layout, places in layouts.items():
             if layout not in self._decoders:

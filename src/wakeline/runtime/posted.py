@@ -23,7 +23,7 @@ _MOST_LAYOUTS = 64
 _REJECTS_TOLD = 20
 _ITEMS = msgspec.json.Decoder(list[msgspec.Raw])
 _WRAPPED = msgspec.json.Decoder(dict[str, msgspec.Raw])
-_KEY = re.compile(rb'"([^"]*)"\s*:')
+JSON_KEY = re.compile(rb'"([^"]*)"\s*:')
 
 
 @dataclass(frozen=True)
@@ -79,12 +79,12 @@ class Posted:
 
     def _as_lines(self, job: Job, body: bytes) -> tuple[bytes, bytes]:
         """What tells a batch's layout, and its records as whole lines."""
-        text = _json_lines(body.removeprefix(b"\xef\xbb\xbf").lstrip()) or body
+        text = json_lines(body.removeprefix(b"\xef\xbb\xbf").lstrip()) or body
         text = text if b"\n" in text else text.replace(b"\r", b"\n")
         text += b"" if text.endswith(b"\n") else b"\n"
         layout = text[: text.index(b"\n")]
         if layout.lstrip().startswith((b"{", b"[{")):
-            layout = layout[:1] + b",".join(_KEY.findall(layout))
+            layout = layout[:1] + b",".join(JSON_KEY.findall(layout))
         if layout not in self._sources:
             decoder = job.recognise("The batch", lambda: iter([Lines.split(text)]))
             if not isinstance(decoder, TableReader):  # only a table's first line is its layout
@@ -115,7 +115,7 @@ class Posted:
         return Taken([rows.sort_by("time") if len(group) > 1 else rows], taken.rejects)
 
 
-def _json_lines(body: bytes) -> bytes | None:
+def json_lines(body: bytes) -> bytes | None:
     """A JSON list, an object around one, or a lone object, with an item on each line."""
     if b"NaN" in body:  # as Python writes a missing number
         body = re.sub(rb'(?<!\\)(":\s*)NaN\b', rb"\1null", body)

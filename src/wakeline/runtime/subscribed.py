@@ -16,7 +16,7 @@ from wakeline.errors import InputError
 from wakeline.runtime.job import Job
 from wakeline.runtime.json_messages import JsonMessages
 from wakeline.runtime.live_source import LiveSource, Taken
-from wakeline.runtime.posted import _json_lines
+from wakeline.runtime.posted import json_lines
 from wakeline.store.loads import find_sources
 from wakeline.tables.reader import TableReader
 
@@ -165,7 +165,7 @@ def _as_lines(body: bytes) -> tuple[bool, bytes]:
     text = body[start.end() :].rstrip()
     if b"\n" in text or _LIST_OF_OBJECTS.search(text):
         try:
-            return True, _json_lines(text) or text + b"\n"
+            return True, json_lines(text) or text + b"\n"
         except InputError:  # left for the decoder to read or reject, as one record
             text = text.replace(b"\n", b" ")
     return True, text + b"\n"

@@ -2,18 +2,21 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 import msgspec
-from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from quixstreams import Application, message_context
 from quixstreams.exceptions import QuixException
 from quixstreams.sinks import BaseSink
 from quixstreams.state.rocksdb import RocksDBOptions
 
+from wakeline.connectors.kafka_link import or_abandon
 from wakeline.errors import WakelineError
 from wakeline.runtime.kafka.cluster import CONSUMING, PRODUCING, Cluster, Unreachable
 from wakeline.runtime.kafka.intake import deal
@@ -28,6 +31,21 @@ _TRANSACTION_TIMEOUT = {"transaction.timeout.ms": 6000}
 _ROCKSDB = RocksDBOptions(
     write_buffer_size=8 << 20, block_cache_size=32 << 20, compression_type="none", use_fsync=False
 )  # a cache, begun afresh at each start, of bytes that are compressed already
+
+
+@contextmanager
+def engine_errors(cluster: Cluster) -> Iterator[None]:
+    """Raises Unreachable for whatever starting again may cure."""
+    try:
+        yield
+    except (KafkaException, QuixException) as error:
+        cause = error.__cause__ or error
+        if isinstance(cause, WakelineError):
+            raise cause from None
+        reported = getattr(cause, "error", None) or next(iter(cause.args), None)
+        if isinstance(reported, KafkaError):
+            raise cluster.explained(reported) from None
+        raise Unreachable(f"{type(cause).__name__}: {cause}") from None
 
 
 class Engine(Application):
@@ -60,18 +78,6 @@ class Engine(Application):
             frame = self.dataframe(self.topic(name, value_deserializer="bytes"))
             frame.register_store()
             frame.update(step).sink(sink)
-
-    def serve(self) -> None:
-        """Until `stop`. Raises Unreachable for whatever starting again may cure."""
-        try:
-            self.run()
-        except KafkaException as error:
-            raise self._cluster.explained(error.args[0]) from error
-        except QuixException as error:
-            cause = error.__cause__
-            if isinstance(cause, WakelineError):
-                raise cause from None
-            raise Unreachable(f"{type(error).__name__}: {cause or error}") from error
 
     def _deal(self, content: bytes) -> None:
         cluster, offset = self._cluster, message_context().offset
@@ -119,6 +125,16 @@ class Engine(Application):
             place.topic, place.partition
         )
         return State(changes.as_state(KEY.encode()))
+
+    def _get_internal_producer(self, *arguments: Any, **options: Any) -> Any:
+        """One whose commits take no longer than its transactions may."""
+        producer = super()._get_internal_producer(*arguments, **options)
+        limit_s = int(self.config.producer_extra_config["transaction.timeout.ms"]) / 1000
+        commit = producer.commit_transaction
+        vars(producer)["commit_transaction"] = lambda *given, **named: or_abandon(
+            partial(commit, *given, **named), limit_s
+        )
+        return producer
 
     def _setup_signal_handlers(self) -> None:
         pass

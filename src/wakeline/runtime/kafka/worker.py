@@ -1,11 +1,12 @@
 """A worker: stays in the cluster's group, and starts afresh after every fault."""
 
-import tempfile
+import gc
 import threading
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from wakeline.core.pipeline import Pipeline
 from wakeline.core.stage import Stage
@@ -18,7 +19,7 @@ from wakeline.runtime.warm_up import warm_up
 from wakeline.store.files import scratch_folder
 
 with warnings.catch_warnings(record=True):  # of deprecations among the engine's own imports
-    from wakeline.runtime.kafka.engine import Engine
+    from wakeline.runtime.kafka.engine import Engine, engine_errors
 
 _TICK_S, _RETRY_S, _TRIM_S = 0.1, 0.5, 60.0
 
@@ -43,14 +44,19 @@ def work(
                 for name in cluster.pipelines() - warm:  # before joining, so that no shard waits
                     warm_up(pipelines(name))
                     warm.add(name)
-                with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as state:
-                    engine = Engine(cluster, shards, pipelines, build, Path(state), say)
-                    said = None
-                    _serve(engine, cluster, stop, beat)
+                said = None
+                with TemporaryDirectory(dir=scratch) as state, engine_errors(cluster):
+                    _serve(
+                        Engine(cluster, shards, pipelines, build, Path(state), say),
+                        cluster,
+                        stop,
+                        beat,
+                    )
             except (Unreachable, StaleState) as error:
                 if str(error) != said and not stop.is_set():
                     say(f"{(said := str(error)).rstrip('.')}. Starting again.")
                 stop.wait(_RETRY_S)
+            gc.collect()  # an engine's clients and stages go only with its cycles
 
 
 def _serve(
@@ -74,6 +80,6 @@ def _serve(
     for chore in (watch, trim):
         threading.Thread(target=chore, daemon=True).start()
     try:
-        engine.serve()
+        engine.run()
     finally:
         ended.set()
