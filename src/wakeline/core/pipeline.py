@@ -1,6 +1,6 @@
 """A pipeline: one intake, and stages wired by topic name."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +12,9 @@ from wakeline.core.outlet import Outlet
 from wakeline.core.settings import Setting, Settings
 from wakeline.core.stage import Rule, Stage
 from wakeline.core.topic import REJECTS, Topic, markers_topic, raw_topic
+
+Digest = Callable[[str, Iterator[bytes]], bytes]
+"""Boils a reference file down, given its name and its blocks. The name is for messages only."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,9 @@ class Pipeline:
     outlets: Mapping[str, Outlet] = field(default_factory=dict)
     origins: Callable[[Context], Sequence[str]] = lambda _: ()
     """The values that an outlet's `origin` can have."""
+    digests: Mapping[str, Digest] = field(default_factory=dict)
+    """By role, what stands in for each of its files: the store keeps it, and stages get it.
+    Such files are streamed, whatever their size, and may come later into an empty folder."""
 
     @property
     def raw(self) -> Topic:

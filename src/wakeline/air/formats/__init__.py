@@ -1,0 +1,1 @@
+"""Surveillance and flight plan formats."""
