@@ -1,0 +1,1 @@
+"""Flights from surveillance, and their efficiency against reference trajectories."""
