@@ -7,14 +7,13 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from wakeline.api.options import positive, time_us
-from wakeline.api.sources import reference_files
+from wakeline.api.sources import reference_finder
 from wakeline.connectors.sinks import HttpSink
 from wakeline.core.columns import SECOND_US, to_numpy
 from wakeline.core.words import counted
@@ -39,7 +38,7 @@ class SimulatedRadar:
         pieces: int, seed: int,
     ) -> None:  # fmt: skip
         given = {"catalog": catalog, "sensor": sensor}
-        files = read_reference({k: partial(reference_files, at) for k, at in given.items() if at})
+        files = read_reference({k: reference_finder(at) for k, at in given.items() if at})
         self._seed, self._invented = seed, given.keys() - files.keys()
         self._sensor, *others = read_sensors(files["sensor"]).values() if sensor else [_BERLIN]
         if others:

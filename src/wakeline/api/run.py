@@ -5,10 +5,9 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
-from wakeline.api.sources import Locations, Sources, reference_files
+from wakeline.api.sources import Locations, Sources, reference_finder
 from wakeline.connectors.posts import Posts
 from wakeline.core.pipeline import Context, Pipeline
 from wakeline.core.settings import resolve
@@ -45,7 +44,8 @@ class Request:
 
 def run(folder: Path, request: Request, progress: Progress, stop: threading.Event) -> Report:
     """Files are loaded first, so that the feeds continue from them."""
-    pipeline, finders, report = request.pipeline, _finders(request), Report(request.pipeline.name)
+    pipeline, report = request.pipeline, Report(request.pipeline.name)
+    finders = _finders(request, progress)
     reference = read_reference(finders)
     context = Context(resolve(pipeline.settings, request.settings), reference, progress.say)
     with ExitStack() as cleanup:
@@ -78,9 +78,13 @@ def run(folder: Path, request: Request, progress: Progress, stop: threading.Even
         return report
 
 
-def _finders(request: Request) -> Finders:
+def _finders(request: Request, progress: Progress) -> Finders:
     pipeline = request.pipeline
-    finders = {role: partial(reference_files, at) for role, at in request.reference.items() if at}
+    finders = {
+        role: reference_finder(at, pipeline.digests.get(role), progress.say)
+        for role, at in request.reference.items()
+        if at
+    }
     if unknown := finders.keys() - set(pipeline.roles):
         raise InputError(
             f"The {pipeline.name} pipeline takes no {min(unknown)}; "

@@ -7,13 +7,16 @@ import threading
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from wakeline.connectors.feeds import Feed, Say, open_feed
 from wakeline.connectors.files import InputFile, find_files
 from wakeline.connectors.pipes import Pipe
 from wakeline.connectors.posts import Posts
+from wakeline.core.pipeline import Digest
 from wakeline.errors import InputError
+from wakeline.runtime.reference import Finder
 
 Location = str | os.PathLike[str]
 Locations = Location | Iterable[Location]
@@ -67,8 +70,14 @@ class Sources:
                 self.files += pipe.spool(scratch / f"pipe-{index}")
 
 
-def reference_files(given: Locations) -> list[InputFile]:
+def reference_finder(
+    given: Locations, digest: Digest | None = None, say: Say = lambda _: None
+) -> Finder:
+    return Finder(partial(reference_files, given, may_be_empty=digest is not None), digest, say)
+
+
+def reference_files(given: Locations, may_be_empty: bool = False) -> list[InputFile]:
     files = [file for name in each([given]) for file in find_files(Path(name).expanduser())]
-    if not files:
+    if not (files or may_be_empty):
         raise InputError(f"{', '.join(each([given]))} holds no files; check the path.")
     return files

@@ -5,21 +5,80 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from queue import SimpleQueue
 
-from wakeline.connectors.files import InputFile, read_whole
+from wakeline.connectors.files import InputFile, read_whole, unreadable
 from wakeline.core.decoder import Reference
+from wakeline.core.pipeline import Digest
 from wakeline.core.stage import Stage
 from wakeline.errors import InputError
 from wakeline.runtime.job import Job
 from wakeline.runtime.setup import Setup
 
-Finders = Mapping[str, Callable[[], Sequence[InputFile]]]
-"""By role, what lists its files as they are now."""
-
 _POLL_S = 0.2
 
 
+class Finder:
+    """The files of one role, as they are now."""
+
+    def __init__(
+        self,
+        find: Callable[[], Sequence[InputFile]],
+        digest: Digest | None = None,
+        say: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        self._find, self._digest, self._say = find, digest, say
+        self._digested: dict[object, bytes | InputError] = {}
+
+    def signs(self) -> object:
+        """Changes when a file does."""
+        try:
+            return [_sign(file) for file in self._find()]
+        except InputError:
+            return None
+
+    def read(self) -> list[tuple[str, bytes]]:
+        """Only new and changed files are digested. In a folder that keeps filling, one that is
+        unreadable must not hold up the others."""
+        files, digest = self._find(), self._digest
+        if digest is None:
+            return [(file.name, read_whole(file)) for file in files]
+        known, signs = self._digested, [_sign(file) for file in files]
+        self._digested = {
+            sign: known[sign] if sign in known else _tried(digest, file)
+            for file, sign in zip(files, signs, strict=True)
+        }
+        any_good = any(isinstance(result, bytes) for result in self._digested.values())
+        contents = []
+        for file, sign in zip(files, signs, strict=True):
+            if isinstance(result := self._digested[sign], bytes):
+                contents.append((file.name, result))
+            elif not (file.found and any_good):
+                raise result
+            elif sign not in known:
+                self._say(f"Skipped: {result}")
+        return contents
+
+
+Finders = Mapping[str, Finder]
+"""By role."""
+
+
 def read_reference(finders: Finders) -> Reference:
-    return {role: [(f.name, read_whole(f)) for f in find()] for role, find in finders.items()}
+    return {role: finder.read() for role, finder in finders.items()}
+
+
+def _sign(file: InputFile) -> object:
+    try:
+        stat = file.path.stat()
+    except OSError as error:
+        raise unreadable(file.name, error) from error
+    return file.name, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+def _tried(digest: Digest, file: InputFile) -> bytes | InputError:
+    try:
+        return digest(file.name, file.blocks())
+    except InputError as error:
+        return InputError(str(error))  # without the frames, which hold its blocks
 
 
 class ReferenceWatch:
@@ -37,14 +96,7 @@ class ReferenceWatch:
                 self.reload()
 
     def _signs(self) -> object:
-        def signs(find: Callable[[], Sequence[InputFile]]) -> object:
-            try:
-                stats = [(file.name, file.path.stat()) for file in find()]
-            except (InputError, OSError):
-                return None
-            return [(name, s.st_ino, s.st_size, s.st_mtime_ns) for name, s in stats]
-
-        return [signs(find) for find in self._finders.values()]
+        return [finder.signs() for finder in self._finders.values()]
 
     def reload(self) -> None:
         job, say = self._job, self._job.progress.say
