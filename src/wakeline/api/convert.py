@@ -40,7 +40,7 @@ def decode(
 
     def recognise(file: InputFile, names: Sequence[str]) -> tuple[Pipeline, Decoder]:
         refusals = []
-        for pipeline in map(pipeline_named, names):
+        for pipeline in map(pipeline_named, _likeliest_first(file, names)):
             try:
                 options = intake_options(pipeline, input_format, timezone)
                 values = resolve(pipeline.settings, settings or {})
@@ -52,8 +52,9 @@ def decode(
                 refusals.append(error)
         if len(refusals) > 1 and all(getattr(error, "share", 0) == 1 for error in refusals):
             raise InputError(
-                f"{file.name} is neither AIS nor radar detections; give NMEA, a TDM, or a table "
-                "with vessel, lat and lon, or with epoch, azimuth, elevation and range."
+                f"{file.name} is neither AIS nor radar detections nor air surveillance; give NMEA, "
+                "a TDM, SBS, Mode S, or a table with vessel or icao24, lat and lon, or with epoch, "
+                "azimuth, elevation and range."
             )
         raise min(refusals, key=lambda error: getattr(error, "share", 0))
 
@@ -82,6 +83,14 @@ def decode(
     rest = batches()
     first = next(rest)  # so that unusable input is refused before any output is begun
     return pa.RecordBatchReader.from_batches(first.schema, chain([first], rest))
+
+
+def _likeliest_first(file: InputFile, names: Sequence[str]) -> list[str]:
+    """A table of aircraft would also pass for one of ships."""
+    from wakeline.air.formats.recognise import is_of_aircraft
+
+    is_air = len(names) > 1 and is_of_aircraft(Sample(file.name, file.lines, {}))
+    return ["air"] if is_air else sorted(names, key=lambda name: name == "air")
 
 
 def _schema(pipeline: Pipeline) -> pa.Schema:

@@ -44,7 +44,11 @@ class Sources:
             cleanup.callback(feed.close)
         for name in dict.fromkeys(each(item for item in given if not isinstance(item, Posts))):
             path = Path(name).expanduser()
-            if re.match(r"[\w-]{2,}://", name):
+            if re.match("https?://", name, re.IGNORECASE):
+                from wakeline.connectors.polling import PolledUrl  # httpx is slow to import
+
+                sources.feeds.append(PolledUrl(name, timeout_s, say))
+            elif re.match(r"[\w-]{2,}://", name):
                 sources.feeds.append(open_feed(name, timeout_s, say))
                 cleanup.callback(sources.feeds[-1].close)
             elif name == "-":

@@ -46,6 +46,45 @@ def simulate_sea(
         out.writelines(blocks)
 
 
+@simulate.command("air")
+@click.option("--flights", default=40, show_default=True)
+@click.option("--hours", default=3.0, show_default=True)
+@click.option("--interval", "interval_s", default=5.0, show_default=True, help="Seconds a report.")
+@click.option("--at-once", is_flag=True, help="All take off at the start.")
+@click.option("--seed", default=1, type=click.IntRange(0, 2**32), show_default=True)
+@click.option("--start", metavar="TIME", default="2025-03-01", show_default=True)
+@click.option("--layout", default="sbs", show_default=True, help="sbs or csv.")
+@click.option(
+    "--plans", type=click.Path(dir_okay=False, path_type=Path),
+    help="Also write the flight plans to this ALLFT+ file.",
+)  # fmt: skip
+@shared.output_option
+@shared.store_option
+def simulate_air(
+    start: str,
+    layout: str,
+    plans: Path | None,
+    output: Path | None,
+    store: str | None,
+    **options: Any,
+) -> None:
+    """Write positions of flights over Europe. The same options give the same bytes.
+
+    \b
+    wakeline simulate air -o day.sbs --plans day.ALL_FT+
+    """
+    from wakeline.air.simulate import Simulation
+    from wakeline.api.options import time_us
+
+    simulation = Simulation(start=datetime.fromtimestamp(time_us(start) / 1e6, UTC), **options)
+    blocks = simulation.reports(layout)
+    if plans:
+        with shared.opened(plans) as out:
+            out.writelines(simulation.plans())
+    with shared.opened(output) as out:
+        out.writelines(blocks)
+
+
 @simulate.command("space")
 @click.option(
     "-o", "--output", "folder", type=click.Path(file_okay=False, path_type=Path), metavar="FOLDER",

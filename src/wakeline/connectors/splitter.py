@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from wakeline.core import beast
+from wakeline.core.columns import Array
 from wakeline.core.lines import Lines
 
 MAX_LINE_BYTES = 1 << 20
@@ -13,8 +15,9 @@ _BATCH_LINES = 1 << 16  # at most, so that a batch stays in the processor's cach
 
 class LineSplitter:
     def __init__(self, cuts_lists: bool = True) -> None:
-        """With `cuts_lists`, each item of a JSON list is a line, however the list is laid out."""
-        self.cuts_lists, self._in_list = cuts_lists, False
+        """With `cuts_lists`, each item of a JSON list is a line, however the list is laid out.
+        So is each frame of a Beast stream."""
+        self.cuts_lists, self._in_list, self._in_frames = cuts_lists, False, False
         self.next_line = 1
         self.rest = b""
         """The start of a line whose end has not come."""
@@ -26,11 +29,11 @@ class LineSplitter:
             from wakeline.connectors import json_items  # so that queries need not import numba
 
             if self._in_list or (self.cuts_lists and json_items.needs_cutting(data)):
-                offsets, self._in_list = json_items.item_offsets(data), True
-                if len(data) - offsets[-1] > MAX_LINE_BYTES:
-                    offsets = np.append(offsets, np.int32(len(data)))
-                self.rest = data[offsets[-1] :]
-                return self._number(Lines.between(data, offsets, self.next_line))
+                self._in_list = True
+                return self._cut(data, json_items.item_offsets(data))
+            if self._in_frames or beast.is_beast(data):
+                self._in_frames = True
+                return self._cut(data, np.array(beast.frame_offsets(data), np.int32))
             if b"\n" in data:
                 self._ending = b"\n"
             elif b"\r" in data.rstrip(b"\r"):  # as Excel for Mac and some serial bridges write
@@ -56,6 +59,12 @@ class LineSplitter:
                 yield lines.slice(start, step)
         if self.rest:
             yield self.flush()
+
+    def _cut(self, data: bytes, offsets: Array) -> Lines:
+        if len(data) - offsets[-1] > MAX_LINE_BYTES:
+            offsets = np.append(offsets, np.int32(len(data)))
+        self.rest = data[offsets[-1] :]
+        return self._number(Lines.between(data, offsets, self.next_line))
 
     def _number(self, lines: Lines) -> Lines:
         self.next_line += len(lines)

@@ -27,11 +27,11 @@ from wakeline.tables.numbers import NumberColumns
 FILED, FLOWN = 86, 114
 """The fields, counted from 1, with the points of FTFM and of CTFM."""
 
-_TEXTS = {
+TEXTS = {
     **{"origin": 1, "destination": 2, "callsign": 3, "airline": 4, "aircraft_type": 5},
     **{"flight_key": 7, "tact_id": 23, "operator": 51, "icao24": 57, "registration": 58},
 }
-_OFF_BLOCK = 18  # as estimated
+OFF_BLOCK = 18  # as estimated
 _FUEL_BEFORE, _CHARGES_BEFORE = 3, 2  # fields before a profile's points
 _WIDTHS = (172, 181, 189)  # versions 3, 4 and 5, and 6
 _OTHER_VERSIONS = {151: 2, 214: 8}
@@ -74,12 +74,12 @@ def read_profiles(lines: Lines, model: int) -> Profiles:
     others = ((n, lines.line(n)) for n in (lines.first + np.flatnonzero(~whole)).tolist())
     rejects = [Reject(n, "not an ALLFT+ flight", t) for n, t in others if not _NOTHING.match(t)]
     cells = Cells(data, edges[whole])
-    flights = {name: cells.text(field - 1) for name, field in _TEXTS.items()}
+    flights = {name: cells.text(field - 1) for name, field in TEXTS.items()}
     flights["flight_key"] = pc.coalesce(flights["flight_key"], flights.pop("tact_id"))
     flights["airline"] = pc.coalesce(flights.pop("operator"), flights["airline"])
     flights["origin"] = pc.utf8_ltrim(flights["origin"], "\ufeff")
     flights = respelled(flights) | {"line": pa.array(lines.first + np.flatnonzero(whole))}
-    flights["departure"] = to_arrow(utc_times_us(cells.text(_OFF_BLOCK - 1)), TIME)
+    flights["departure"] = to_arrow(utc_times_us(cells.text(OFF_BLOCK - 1)), TIME)
     for name, before in (("fuel_kg", _FUEL_BEFORE), ("charges_eur", _CHARGES_BEFORE)):
         flights[name] = _numbers(cells, model - 1 - before, 0, 1e7)
 

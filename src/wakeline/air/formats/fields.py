@@ -73,7 +73,9 @@ GNSS_ALTITUDE = number(
     "gnss_altitude geo_altitude altitude_gnss alt_geom alt_gnss gps_altitude geometric_altitude",
     units=_FEET, low=-2500, high=130_000,
 )  # fmt: skip
-SPEED = number("ground_speed_kt", "ground_speed gs gspeed speed velocity", units=_KNOTS, low=0, high=4100)  # fmt: skip
+SPEED = number(
+    "ground_speed_kt", "ground_speed gs gspeed speed velocity", units=_KNOTS, low=0, high=4100
+)
 TRACK = number(
     "track_deg", "track true_track trk course heading hangle direction hdg",
     units=_DEGREES, low=-360, high=360,

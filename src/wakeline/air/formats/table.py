@@ -58,7 +58,7 @@ def _of_ships(header: Header) -> bool:
     return any(header.has(name) for name in ("mmsi", "vessel", "vessel_id", "ssvid"))
 
 
-def is_of_aircraft(sample: Sample) -> bool:
+def names_aircraft(sample: Sample) -> bool:
     """Whether it is a table that tracks of ships, which have like columns, could not be."""
     try:
         header = _header(sample)

@@ -1,0 +1,151 @@
+"""Raw Mode S, decoded by rs1090: Beast frames, or lines with a frame in hex and perhaps a time."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from wakeline.air.formats.compact_positions import Frame, Locator
+from wakeline.air.formats.fields import tidy_records
+from wakeline.core import beast
+from wakeline.core.columns import NO_TIME, SECOND_US
+from wakeline.core.decoder import Decoded, Reject, Sample
+from wakeline.core.lines import Lines
+from wakeline.core.words import counted
+from wakeline.tables.cells import Cells
+from wakeline.tables.dates import TimeColumn
+from wakeline.tables.reader import DATE_ORDER
+from wakeline.tables.times import LocalTimes
+
+# The receiver's clock, and its signal level, come first in AVR with times and in Beast as hex.
+_HEX_FRAME = re.compile(
+    rb"(?:[@%]X{12}|(?:<|\b1a3[23])X{14}|(?<![\w.]))(X{28}|X{14})(?![\w.])".replace(
+        b"X", b"[0-9A-Fa-f]"
+    )
+)
+_AVR = re.compile(rb"\s*(\*|@[0-9A-Fa-f]{12})([0-9A-Fa-f]{14}){1,2};")
+_JSON_TIME = re.compile(rb'"(?:timestamp|time|mintime|ts)"\s*:\s*"?([\w .:+/-]{1,40})')
+_FIRST_CELL = re.compile(rb'(?:\xef\xbb\xbf)?\s*"?(\d[\w .:+/-]{7,40})')
+_NO_MESSAGE = re.compile(rb"(\xef\xbb\xbf)?[\s,;\[\]]*($|#|(\*|@\w{12})\w{4};)")  # also Mode A/C
+_SQUITTERS, _ALL_CALL = (17, 18), 11
+_OTHER_ADDRESSES, _OTHER_LAYOUTS = (1, 5), (3, 4, 7)  # by the control field of format 18
+_COPIED = {
+    "altitude": "altitude_ft",
+    "groundspeed": "ground_speed_kt",
+    "track": "track_deg",
+    "vertical_rate": "vertical_rate_ft_min",
+    "squawk": "squawk",
+    "callsign": "callsign",
+}
+
+
+def _decoded(frames: list[str]) -> list[Any]:
+    """None for a frame that fails its parity check."""
+    import rs1090
+
+    return rs1090.decode(frames) if frames else []
+
+
+def is_hex(lines: list[bytes]) -> bool:
+    """Only a squitter's parity tells a frame from any other hex digits."""
+    frames = [frame.decode() for line in lines for frame in _HEX_FRAME.findall(line, 0, 1024)]
+    squitters = [frame for frame in frames if int(frame[:2], 16) >> 3 in _SQUITTERS]
+    return any(map(_AVR.match, lines)) or any(_decoded(squitters))
+
+
+class ModeSDecoder:
+    """A row for each message. A position also names the line of the frame it was paired with."""
+
+    def __init__(self, sample: Sample, is_beast: bool) -> None:
+        self.format = "Mode S in Beast frames" if is_beast else "Mode S in hex"
+        self._is_beast = is_beast
+        self._times = TimeColumn(sample.settings.get(DATE_ORDER.name, DATE_ORDER.default))
+        self._times.small_numbers = "wrong"  # a receiver's own clock
+        self._local_times = LocalTimes(sample.timezone)
+        self._locators: dict[str, Locator] = {}
+        self._unconfirmed = 0
+
+    def decode(self, lines: Lines) -> Decoded:
+        numbers, frames, stamps, rejects = [], [], [], []
+        for number, text in enumerate(lines.text.to_pylist(), lines.first):
+            frame, stamp = _from_beast(text) if self._is_beast else _from_text(text, number)
+            if frame is None:
+                rejects.append(Reject(number, "no Mode S frame", text))
+            elif frame.strip("0"):  # receivers send zeros to show that they are alive
+                numbers.append(number)
+                frames.append(frame)
+                stamps.append(stamp)
+        times_us, zoned, _ = self._times.read(Cells.of(pa.array(stamps, pa.string())))
+        times_us = self._local_times.to_utc(times_us, zoned)
+        times_s = np.where(times_us == NO_TIME, np.nan, times_us / SECOND_US).tolist()
+        records = []
+        for number, frame, time_s, message in zip(
+            numbers, frames, times_s, _decoded(frames), strict=True
+        ):
+            if message is None:
+                rejects.append(Reject(number, "damaged Mode S frame", lines.line(number)))
+            elif record := self._record(number, int(frame[:2], 16), time_s, message):
+                records.append(record)
+        ignored = len(lines) - len(records) - len(rejects)
+        return Decoded(tidy_records(records), len(records), ignored, sorted(rejects))
+
+    def finish(self) -> Decoded:
+        return Decoded(tidy_records([]), 0, 0, [])
+
+    def notes(self) -> list[str]:
+        notes = self._local_times.notes()
+        if self._unconfirmed:
+            notes.append(
+                f"Passed over {counted(self._unconfirmed, 'Mode S frame')} whose address no "
+                "squitter had yet confirmed."
+            )
+        return notes
+
+    def _record(
+        self, line: int, first_byte: int, time_s: float, message: dict[str, Any]
+    ) -> dict[str, Any] | None:
+        kind, control, address = first_byte >> 3, first_byte & 7, message.get("icao24")
+        if not address or (kind == 18 and control in _OTHER_LAYOUTS):
+            return None
+        address = "~" + address if kind == 18 and control in _OTHER_ADDRESSES else address
+        if address not in self._locators:
+            # In replies the address is mixed with the parity, so any damage makes one up.
+            if kind not in (*_SQUITTERS, _ALL_CALL):
+                self._unconfirmed += 1
+                return None
+            self._locators[address] = Locator()
+        record = {ours: message[theirs] for theirs, ours in _COPIED.items() if theirs in message}
+        record.update(time=time_s, icao24=address, parents=[line])
+        if identity := message.get("bds20"):
+            record["callsign"] = identity.get("callsign")
+        if kind in _SQUITTERS and "lat_cpr" in message and message.get("tc"):
+            surface = record["on_ground"] = message["bds"] == "06"
+            if message["tc"] >= 20:
+                record["gnss_altitude_ft"] = record.pop("altitude_ft", None)
+            odd = int(message["parity"] == "odd")
+            frame = Frame(line, time_s, odd, surface, message["lat_cpr"], message["lon_cpr"])
+            position, other = self._locators[address].locate(frame)
+            record["lat"], record["lon"] = position or (None, None)
+            record["parents"] = [other.line, line] if other else [line]
+        return record
+
+
+def _from_beast(text: bytes) -> tuple[str | None, None]:
+    """Empty for Mode A/C and for a receiver's status."""
+    if not beast.FRAME.fullmatch(text):
+        return ("" if text[:2] in (b"\x1a4", b"\x1a5") or not text.strip() else None), None
+    message = text.replace(b"\x1a\x1a", b"\x1a")[beast.MESSAGE_START :]
+    return (message.hex() if len(message) > 2 else ""), None
+
+
+def _from_text(text: bytes, line: int) -> tuple[str | None, str | None]:
+    """The frame, empty if none was meant, and the text of its time."""
+    if _NO_MESSAGE.match(text):
+        return "", None
+    frames = list(_HEX_FRAME.finditer(text))
+    if not frames:
+        return ("" if line == 1 and not re.search(rb"\d{3}", text) else None), None  # a header
+    frame = max(reversed(frames), key=lambda found: len(found[1]))
+    stamp = _JSON_TIME.search(text) or _FIRST_CELL.match(text, 0, frame.start())
+    return frame[1].decode(), stamp[1].decode() if stamp else None

@@ -1,0 +1,24 @@
+"""The frames of the Beast protocol, in which Mode S receivers send binary messages.
+
+A frame is 1A, its kind, six bytes of the receiver's clock, one of signal level, and the message.
+Any other 1A is doubled.
+"""
+
+import re
+
+_BYTE = rb"(?:[^\x1a]|\x1a\x1a)"
+FRAME = re.compile(rb"\x1a(?:1%s{9}|2%s{14}|3%s{21})" % ((_BYTE,) * 3))
+LONGEST_FRAME = 44
+MESSAGE_START = 9
+_TWO_FRAMES = re.compile(FRAME.pattern * 2)
+
+
+def is_beast(start: bytes) -> bool:
+    """A recording may begin in the middle of a frame."""
+    return bool(FRAME.match(start) or _TWO_FRAMES.search(start, 0, 8 * LONGEST_FRAME))
+
+
+def frame_offsets(data: bytes) -> list[int]:
+    """Zero, and the end of each frame and of whatever lies before one."""
+    edges = (edge for frame in FRAME.finditer(data) for edge in frame.span())
+    return list(dict.fromkeys([0, *edges]))
