@@ -5,7 +5,7 @@ from importlib import import_module
 from wakeline.core.pipeline import Pipeline
 from wakeline.errors import InputError
 
-PIPELINES: tuple[str, ...] = ("sea", "space")
+PIPELINES: tuple[str, ...] = ("sea", "air", "space")
 
 
 def pipeline_named(name: str) -> Pipeline:

@@ -74,6 +74,44 @@ def run_sea(**options: Any) -> int:
     return _run("sea", **options)
 
 
+_AIR_FILES = {
+    "flights": "Flight plans (ALLFT+, SO6) or a list of flights.",
+    "aircraft": "A table of aircraft types by address or registration.",
+    "routes": "A table of airports by callsign.",
+    "airports": "A table of airports to add or correct.",
+    "weather": "Forecasts of wind and temperature, as GRIB2.",
+    "airspace": "Airspaces to sum distances over, as GeoJSON or .are.",
+    "charges": "Charging zones, as .are or GeoJSON.",
+    "rates": "Their unit rates, as .ur or a table.",
+    "bada": "A folder of BADA 3 files, to use in place of OpenAP.",
+    "references": "A table of your own reference trajectories.",
+}
+
+
+def _air_files(command: Callable[..., int]) -> Callable[..., int]:
+    for role, text in reversed(_AIR_FILES.items()):
+        metavar = "DIR" if role == "bada" else "FILE"
+        command = click.option(f"--{role}", metavar=metavar, multiple=True, help=text)(command)
+    return command
+
+
+@run.command("air")
+@_air_files
+@_run_options
+def run_air(**options: Any) -> int:
+    """Measure flights' distance, height, fuel and cost against the best possible.
+
+    \b
+    A SOURCE is as for `run sea`, or an http:// address to poll: SBS, Mode S, receiver JSON,
+    tables, radar CPR or SO6. Any FILE may be a folder, which is watched while feeds run.
+
+    \b
+    wakeline run air day.so6.gz --charges zones.are --rates rates.ur
+    wakeline run air tcp://localhost:30003 --flights plans/ --weather gfs/
+    """
+    return _run("air", **options)
+
+
 @run.command("space")
 @click.option("--sensor", metavar="FILE", multiple=True, required=True, help="The radar, as JSON.")
 @click.option(

@@ -1,0 +1,179 @@
+"""The stage that gives every airborne position, and every flight, its indicators."""
+
+from typing import ClassVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wakeline.air.charges import TOLL
+from wakeline.air.curves import CURVES, NODE, VALUES, Pool
+from wakeline.air.fleet import Fleet, fields_of
+from wakeline.air.flight_topics import EFFICIENCY, FLIGHTS, MATCHES, PHASES, REFERENCES
+from wakeline.air.horizontal import LEAST_KM
+from wakeline.air.indicators import FLIGHT, MATCH, ROW, SUMMARY, World, reconstruct
+from wakeline.air.references import Physics
+from wakeline.air.track_topics import POSITIONS
+from wakeline.air.weather import STANDARD
+from wakeline.core.columns import NO_TIME, Array, columns_of, record_batch, to_arrow, to_numpy
+from wakeline.core.stage import Batch, Snapshot, StateMismatch
+from wakeline.core.topic import Topic
+
+_READ = (
+    ("turn", "time", "sequence"),
+    ("lat", "lon"),
+    ("altitude_ft", "ground_speed_kt", "distance_km"),
+    ("bridged", "jumped"),
+)
+_PASSED = ("time", "aircraft", "flight", "turn")
+_TOLD = {
+    "turn": "turn", "time": "time", "match": "sequence", "mass_kg": "start_mass_kg",
+    "weight": "weight_factor", "forecast_us": "forecast_time", "departure_us": "departure_time",
+} | {
+    name: name
+    for name in (
+        "from_departure", "departure_seen", "standard_atmosphere", "nearest_rates",
+        "has_references", "origin_ft", "destination_ft",
+    )
+}  # fmt: skip
+_ENDS = ("origin_lat", "origin_lon", "destination_lat", "destination_lon")
+_SPARE_NODES = 100_000
+
+
+class EfficiencyStage:
+    name: ClassVar[str] = "air.efficiency"
+    version: ClassVar[int] = 1
+    inputs: ClassVar[tuple[Topic, ...]] = (POSITIONS, MATCHES, REFERENCES)
+    outputs: ClassVar[tuple[Topic, ...]] = (EFFICIENCY, FLIGHTS)
+
+    def __init__(self, physics: Physics) -> None:
+        self._physics = physics
+        self._fleet, self._pool, self._tidy_at = Fleet(FLIGHT), Pool(), _SPARE_NODES
+
+    def step(self, batch: Batch) -> Batch:
+        self._tidy()
+        physics, matches = self._physics, batch[MATCHES.name]
+        on_ground = batch[POSITIONS.name]["on_ground"]
+        positions = batch[POSITIONS.name].select(
+            [*_PASSED[1:3], *(n for some in _READ for n in some)]
+        )
+        if on_ground.true_count:
+            positions = positions.filter(pc.invert(on_ground))
+        slots = self._fleet.slots(positions["aircraft"])
+        told = self._told(matches, batch[REFERENCES.name])
+        world = World(
+            physics.performance.models, physics.weather.grids, physics.charges.tariff,
+            physics.prices, self._pool.nodes, np.empty(physics.charges.room, np.int32),
+            np.empty(CURVES * len(VALUES)),
+        )  # fmt: skip
+        flights = self._fleet.records
+        rows, summaries = np.empty(len(slots), ROW), np.empty(len(told), SUMMARY)
+        reconstruct(
+            flights, self._fleet.blank, slots,
+            tuple(tuple(to_numpy(positions[name]) for name in names) for names in _READ),
+            told, world, rows, summaries, np.full(len(flights), -1, np.int32), np.empty(1, TOLL),
+        )  # fmt: skip
+        written = {}
+        if len(rows):
+            columns = fields_of(rows) | {name: positions[name] for name in _PASSED}
+            written[EFFICIENCY.name] = record_batch(EFFICIENCY.columns, columns)
+        if len(summaries):
+            written[FLIGHTS.name] = _flights(matches, summaries)
+        return written
+
+    def snapshot(self) -> Snapshot:
+        known = self._fleet.records["known"] != 0
+        nodes, _ = self._pool.of(self._fleet.records["edges"][known])
+        return {
+            "flights": self._fleet.snapshot(),
+            "curves": pa.table({"key": [""], "nodes": _one_list(nodes.view(np.float32))}),
+            "zones": pa.table({"key": pa.array(self._physics.charges.names, pa.string())}),
+        }
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Models, forecasts and zones may have other numbers now, so each is looked up again."""
+        if snapshot.keys() != {"flights", "curves", "zones"}:
+            raise StateMismatch
+        self._fleet.restore(snapshot["flights"])
+        flights = self._fleet.records
+        self._pool = Pool(to_numpy(snapshot["curves"]["nodes"][0].values).view(NODE))
+        flights["edges"] = Pool.packed(flights["edges"])
+        self._look_up(flights)
+        if snapshot["zones"]["key"].to_pylist() != self._physics.charges.names:
+            flights["charges_eur"] = np.nan  # what is owed under other zones cannot be told
+
+    def _tidy(self) -> None:
+        self._fleet.tidy()
+        if self._pool.used > self._tidy_at:
+            flights = self._fleet.records
+            flights["edges"][flights["known"] == 0] = 0
+            nodes, flights["edges"] = self._pool.of(flights["edges"])
+            self._pool, self._tidy_at = Pool(nodes), 2 * len(nodes) + _SPARE_NODES
+
+    def _told(self, matches: pa.RecordBatch, references: pa.RecordBatch) -> Array:
+        told = np.zeros(len(matches), MATCH)
+        if not len(matches):
+            return told
+        for name, column in _TOLD.items():
+            told[name] = to_numpy(matches[column])
+        told["slot"] = self._fleet.slots(matches["aircraft"])
+        told["ends"] = np.array([to_numpy(matches[name]) for name in _ENDS]).T
+        told["edges"] = self._pool.add(references, matches)
+        told["is_over"] = to_numpy(pc.not_equal(matches["status"], "airborne"))
+        told["closes"] = to_numpy(matches["closes"])
+        flown_km, achieved_km = (to_numpy(matches[f"plan_{n}_km"]) for n in ("flown", "achieved"))
+        told["kep_pct"] = 100 * (
+            flown_km / np.where(achieved_km >= LEAST_KM, achieved_km, np.nan) - 1
+        )
+        types = [(name or "").encode()[:8] for name in matches["aircraft_type"].to_pylist()]
+        told["type_word"] = np.array(types, "S8").view(np.int64)
+        self._look_up(told)
+        return told
+
+    def _look_up(self, records: Array) -> None:
+        physics = self._physics
+        words, places = np.unique(records["type_word"], return_inverse=True)
+        found = [
+            physics.performance.find(word.decode(errors="ignore")) for word in words.view("S8")
+        ]
+        records["model"] = np.array([a.index if a else -1 for a in found], np.int64)[places]
+        records["period"] = [
+            physics.charges.period(at)[0] for at in records["departure_us"].tolist()
+        ]
+        records["forecast"] = STANDARD
+        for at in np.flatnonzero((records["forecast_us"] != NO_TIME) & (records["model"] >= 0)):
+            ends = records["ends"][at].reshape(2, 2)
+            lats, lons = ends[~np.isnan(ends[:, 0])].T
+            records["forecast"][at] = physics.weather.find(records["forecast_us"][at], lats, lons)
+
+
+def _one_list(values: Array) -> pa.Array:
+    return pa.LargeListArray.from_arrays([0, len(values)], values)
+
+
+def _flights(matches: pa.RecordBatch, summaries: Array) -> pa.RecordBatch:
+    columns = columns_of(matches) | fields_of(summaries)
+    for name, values in zip(PHASES, summaries["phases"].T, strict=True):
+        columns[name] = to_arrow(values, pa.float64()).cast(FLIGHTS.columns.field(name).type)
+    status = matches["status"]
+    is_on = pc.is_in(status, pa.array(["airborne", "open"]))
+    has_ended = pc.or_(pc.invert(is_on), summaries["arrival_seen"])
+    is_down = pc.equal(status, "landed")
+    columns["status"] = pc.if_else(
+        is_down, status, pc.if_else(has_ended, "out of sight", "airborne")
+    )
+
+    is_circular = to_numpy(pc.equal(matches["origin"], matches["destination"]))
+    reasons = np.select(
+        [~np.isnan(summaries["kea_pct"]), is_circular, summaries["flown_km"] < LEAST_KM],
+        [-1, 0, 1], 2,
+    )  # fmt: skip
+    texts = ["returns to its origin", "not seen en route", "made no headway en route"]
+    columns["kea_reason"] = pa.array(texts).take(to_arrow(reasons, pa.int64()))
+    for reason, needs, text in (
+        ("fuel_reason", ("vea_pct", "fea_pct", "cea_pct"), "too little flown en route to compare"),
+        ("plan_reason", ("kep_pct",), "the plan has no en-route part"),
+    ):
+        lacks = np.isnan([summaries[name] for name in needs]).any(axis=0)
+        columns[reason] = pc.coalesce(matches[reason], pc.if_else(lacks, text, None))
+    return record_batch(FLIGHTS.columns, columns)

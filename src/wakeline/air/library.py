@@ -1,0 +1,200 @@
+"""Remembers reference trajectories, and works out those of coming flights ahead of time.
+
+They are a pure function of a request, so nothing here changes what a stage writes, only how soon.
+"""
+
+import os
+import threading
+import time
+from bisect import bisect_left
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from wakeline.air.airports import Airport
+from wakeline.air.flight_topics import REFERENCE_POINTS, REFERENCE_TOTALS
+from wakeline.air.plans import Plan, Plans
+from wakeline.air.references import Departure, Physics, Place, Route
+from wakeline.air.references_points import columns
+from wakeline.air.weather import STANDARD
+from wakeline.core.columns import HOUR_US, MINUTE_US, NO_TIME
+from wakeline.core.decoder import Reference
+from wakeline.core.settings import Settings
+
+_KEPT, _AHEAD = 8000, 5000  # flights, at some 20 kB each
+_AHEAD_US, _DELAYED_US = 3 * HOUR_US, HOUR_US
+_THREADS = min(os.cpu_count() or 1, 8)
+
+_lock = threading.Lock()
+_remembered: OrderedDict["Request", pa.RecordBatch | None] = OrderedDict()
+
+
+@dataclass(frozen=True)
+class Request:
+    """Equal requests have equal references, whichever library they are put to."""
+
+    content: tuple[object, ...]
+    start: Departure = field(compare=False)
+    route: Route | None = field(compare=False)
+    callsign: str | None = field(compare=False)
+
+
+def place(airport: Airport) -> Place:
+    return Place(airport.lat, airport.lon, airport.elevation_ft)
+
+
+class Library:
+    def __init__(self, reference: Reference, settings: Settings) -> None:
+        self.plans, self.physics = Plans.read(reference, settings), Physics.of(reference, settings)
+        roles = ("bada", "charges", "rates", "references")
+        files = tuple(tuple(hash(data) for _, data in reference.get(role, ())) for role in roles)
+        self._basis = hash((files, tuple(settings.items())))
+        self._forecasts = {name: hash(data) for name, data in reference.get("weather", ())}
+        self._by_callsign = bool(reference.get("references"))
+
+    def request(self, start: Departure, plan: Plan | None, callsign: str | None) -> Request:
+        """A flight that leaves about on time meets the weather of its plan's time, so that its
+        references can be ready."""
+        if plan and abs(plan.departure_us - start.time_us) <= _DELAYED_US:
+            start = replace(start, time_us=plan.departure_us)
+        filed = plan.route if plan else None
+        route = Route(filed.lat, filed.lon, filed.altitude_ft) if filed else None
+        forecast = tuple(map(self._forecasts.get, self.physics.weather.files(start.forecast)))
+        callsign = callsign if self._by_callsign else None
+        content = (
+            self._basis, start.aircraft.index, start.origin, start.destination, start.mass_kg,
+            start.period, start.forecast != STANDARD and (start.time_us, forecast), callsign,
+            filed and hash((filed.lat.tobytes(), filed.lon.tobytes(), filed.altitude_ft.tobytes())),
+        )  # fmt: skip
+        return Request(content, start, route, callsign)
+
+    def references(self, requests: Sequence[Request]) -> list[pa.RecordBatch | None]:
+        """For each request a row of `air.references` per trajectory, less the flight's columns."""
+        distinct = list(dict.fromkeys(requests))
+        if sum(request not in _remembered for request in distinct) > _THREADS:
+            with ThreadPoolExecutor(_THREADS, "references") as pool:
+                found = dict(zip(distinct, pool.map(self._references, distinct), strict=True))
+        else:
+            found = {request: self._references(request) for request in distinct}
+        return [found[request] for request in requests]
+
+    def prepare(self, plan: Plan) -> None:
+        facts = self.plans.facts(
+            plan.departure_us, flight_key=plan.key, icao24=plan.icao24, callsign=plan.callsign,
+            registration=plan.registration, origin=plan.origin, destination=plan.destination,
+        )  # fmt: skip
+        aircraft = self.physics.performance.find(facts.aircraft_type)
+        if aircraft and facts.origin and facts.destination:
+            ends = place(facts.origin), place(facts.destination)
+            start = self.physics.depart(aircraft, plan.departure_us, *ends)
+            self._references(self.request(start, plan, plan.callsign))
+
+    @cached_property
+    def timetable(self) -> list[Plan]:
+        timed = [plan for plan in _politely(iter(self.plans)) if plan.departure_us != NO_TIME]
+        return sorted(timed, key=_departure_us)
+
+    def _references(self, request: Request) -> pa.RecordBatch | None:
+        with _lock:
+            if request in _remembered:
+                _remembered.move_to_end(request)
+                return _remembered[request]
+        rows = self._compute(request)
+        with _lock:
+            _remembered[request] = rows
+            if len(_remembered) > _KEPT:
+                _remembered.popitem(last=False)
+        return rows
+
+    def _compute(self, request: Request) -> pa.RecordBatch | None:
+        found = self.physics.references(request.start, request.route, request.callsign)
+        kinds = [key for key in found if not key[1] or request.start.forecast != STANDARD]
+        if not kinds:
+            return None
+        points = columns(np.concatenate([found[key] for key in kinds]))
+        offsets = np.cumsum([0, *(len(found[key]) for key in kinds)]).astype(np.int32)
+        values = {name: points[name].astype(np.float32) for name in REFERENCE_POINTS}
+        rows = {"kind": [kind for kind, _ in kinds], "with_weather": [on for _, on in kinds]}
+        return pa.record_batch(
+            rows
+            | {name: values[name][offsets[1:] - 1] for name in REFERENCE_TOTALS}
+            | {"top_ft": np.maximum.reduceat(values["altitude_ft"], offsets[:-1])}
+            | {f"points_{k}": pa.ListArray.from_arrays(offsets, v) for k, v in values.items()}
+        )
+
+
+class Lookahead:
+    """Prepares the plans that are about to be flown, in a thread that ends when it has."""
+
+    def __init__(self) -> None:
+        self._library: Library | None = None
+        self._clock_us = NO_TIME
+        self._asked = threading.Event()
+        self._working = threading.Lock()
+
+    def adopt(self, library: Library) -> None:
+        """Returns once the new plans of flights that may be in the air are prepared, since those
+        flights will ask for them at once. Rebuilding happens beside the feed, which goes on."""
+        if self._library and self._clock_us != NO_TIME:
+            known = {plan.sha256 for plan in self._library.timetable}
+            for plan in library.timetable:
+                is_up = plan.departure_us - MINUTE_US <= self._clock_us <= plan.arrival_us
+                if is_up and plan.sha256 not in known:
+                    library.prepare(plan)
+        self._library = library
+        self.follow(self._clock_us)
+
+    def follow(self, clock_us: int) -> None:
+        self._clock_us = clock_us
+        self._asked.set()
+        if self._library and len(self._library.plans) and self._working.acquire(blocking=False):
+            threading.Thread(target=self._work, name="lookahead").start()
+
+    def _work(self) -> None:
+        try:
+            done: set[Plan] = set()
+            while self._asked.is_set() and (library := self._library):
+                self._asked.clear()
+                for plan in _politely(iter(self._due(library.timetable))):
+                    if not threading.main_thread().is_alive():
+                        return
+                    if self._asked.is_set():
+                        break
+                    if plan not in done:
+                        library.prepare(plan)
+                        done.add(plan)
+                if library is not self._library:
+                    done.clear()
+        finally:
+            self._working.release()
+
+    def _due(self, timetable: list[Plan]) -> list[Plan]:
+        now_us = self._clock_us
+        if now_us == NO_TIME and timetable:  # a feed is of the present, or else a replay
+            now_us = time.time_ns() // 1000
+            if now_us > timetable[-1].departure_us + _AHEAD_US:
+                now_us = timetable[0].departure_us
+        first, end = (
+            bisect_left(timetable, at_us, key=_departure_us)
+            for at_us in (now_us - _DELAYED_US, now_us + _AHEAD_US)
+        )
+        return sorted(timetable[first:end], key=lambda p: abs(p.departure_us - now_us))[:_AHEAD]
+
+
+LOOKAHEAD = Lookahead()
+
+
+def _departure_us(plan: Plan) -> int:
+    return plan.departure_us
+
+
+def _politely(plans: Iterator[Plan]) -> Iterator[Plan]:
+    """A thread that keeps the interpreter makes the feed's wait 5 ms at each of its many turns."""
+    for plan in plans:
+        time.sleep(0)
+        yield plan

@@ -1,0 +1,263 @@
+"""Gives each flight its plan, airports, aircraft model, forecast and reference trajectories."""
+
+import math
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wakeline.air.airports import Airport
+from wakeline.air.flight_topics import MATCHES, REFERENCES
+from wakeline.air.horizontal import TERMINAL_KM, measure_route
+from wakeline.air.library import Library, Lookahead, Request, place
+from wakeline.air.plans import ROUTES_TABLE, Facts, Plan
+from wakeline.air.references import Place
+from wakeline.air.report_topic import MARKERS
+from wakeline.air.track_state import CLIMB_FT, PARTICULARS
+from wakeline.air.track_topics import LEGS
+from wakeline.air.weather import STANDARD
+from wakeline.core.columns import MINUTE_US, TIME, columns_of, record_batch
+from wakeline.core.stage import Batch, Snapshot, StateMismatch
+from wakeline.core.topic import Topic
+from wakeline.geo.sphere import distance_m
+
+Row = dict[str, Any]
+
+TRACK = "track"
+_LOW_FT = 4000.0  # above an airport; higher up, an aircraft may be bound for any of several
+_FIELD_KM, _KM_PER_FT, _FURTHEST_KM = 4.0, 0.006, 15.0
+_JUST_LEFT_US = 20 * MINUTE_US
+_FLOWN = (
+    "aircraft_type", "type_from", "model", "substitute", "start_mass_kg", "weather",
+    "forecast_time", "standard_atmosphere", "nearest_rates", "weight_factor", "departure_time",
+)  # fmt: skip
+
+
+def _plain(schema: pa.Schema) -> pa.Schema:
+    """With times as integers, which Python handles far faster."""
+    return pa.schema([f.with_type(pa.int64()) if f.type == TIME else f for f in schema])
+
+
+_LEG, _MATCH = _plain(LEGS.schema), _plain(MATCHES.columns)
+_STATE = pa.schema([*_MATCH, ("asked", pa.string()), ("compared", pa.string())])
+
+
+class MatchStage:
+    name: ClassVar[str] = "air.matching"
+    version: ClassVar[int] = 1
+    inputs: ClassVar[tuple[Topic, ...]] = (LEGS, MARKERS)
+    outputs: ClassVar[tuple[Topic, ...]] = (MATCHES, REFERENCES)
+
+    def __init__(self, library: Library, lookahead: Lookahead | None = None) -> None:
+        self._library, self._lookahead = library, lookahead
+        self._flights: dict[str, Row] = {}
+
+    def step(self, batch: Batch) -> Batch:
+        legs, markers = batch[LEGS.name], batch[MARKERS.name]
+        if self._lookahead and len(markers) and markers["time"][-1].is_valid:
+            self._lookahead.follow(markers["time"][-1].value)
+        if not len(legs):
+            return {}
+        rows: list[Row] = []
+        wanted: list[tuple[int, Request]] = []
+        for leg in legs.cast(_LEG).to_pylist():
+            row, request = self._match(leg, self._flights.pop(leg["aircraft"], {}))
+            row |= {name: leg[name] for name in ("time", "aircraft", "flight", "turn")}
+            row["leg"], row["status"] = leg["sequence"], leg["status"]
+            row["closes"] = leg["status"] == "closed"
+            if not row["closes"]:
+                self._flights[leg["aircraft"]] = row
+            if leg["on_ground"]:
+                row["status"] = "landed"
+            if request:
+                wanted.append((len(rows), request))
+            rows.append(row)
+        matches = _batch(rows, _MATCH).cast(MATCHES.columns)
+        return {MATCHES.name: matches, **self._references(matches, wanted)}
+
+    def snapshot(self) -> Snapshot:
+        rows = pa.table(_batch(list(self._flights.values()), _STATE))
+        return {"flights": rows.append_column("key", rows["aircraft"])}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        rows = snapshot["flights"].drop_columns("key")
+        if rows.schema != _STATE:
+            raise StateMismatch
+        self._flights = {row["aircraft"]: row for row in rows.to_pylist()}
+
+    def _match(self, leg: Row, known: Row) -> tuple[Row, Request | None]:
+        has_climbed = leg["from_ground"] or _below(leg["first_altitude_ft"], leg["peak_ft"])
+        is_down = leg["on_ground"] or (
+            leg["status"] != "airborne" and _below(leg["altitude_ft"], leg["peak_ft"])
+        )
+        said = {name: leg[name] for name in PARTICULARS}
+        asked = repr((*said.values(), has_climbed, leg["setup"]))
+        if known.get("asked") == asked and not (is_down or known["destination_from"] == TRACK):
+            return dict(known), None
+
+        first, last = (leg["first_lat"], leg["first_lon"]), (leg["lat"], leg["lon"])
+        facts = self._library.plans.facts(leg["first_time"], **said, lat=first[0], lon=first[1])
+        left = has_climbed and self._airport_at(
+            *first, leg["first_altitude_ft"], leg["from_ground"]
+        )
+        if left and _overrules(left, facts.origin, facts.origin_from, leg["from_ground"]):
+            if facts.origin and facts.destination_from == ROUTES_TABLE:  # it has gone stale
+                facts = replace(facts, destination=None, destination_code=None)
+                facts = replace(facts, destination_from=None)
+            facts = replace(facts, origin=left, origin_code=left.code, origin_from=TRACK)
+        end = is_down and self._airport_at(*last, leg["altitude_ft"], leg["on_ground"])
+        if end and _overrules(end, facts.destination, facts.destination_from, leg["on_ground"]):
+            facts = replace(facts, destination=end, destination_code=end.code)
+            facts = replace(facts, destination_from=TRACK)
+
+        row = said | {"asked": asked} | _described(facts)
+        row["departure_seen"] = _is_near(facts.origin, *first)
+        if not facts.plan and len(self._library.plans):
+            row["plan_reason"] = "no plan matches"
+        return row, self._fly(row, leg, facts, known)
+
+    def _airport_at(
+        self, lat: float, lon: float, altitude_ft: float | None, on_ground: bool
+    ) -> Airport | None:
+        """The airport that a track starts or ends at, if it is low and near enough to tell."""
+        airports = self._library.plans.airports
+        if on_ground and (airport := airports.nearest(lat, lon, _FIELD_KM)):
+            return airport
+        if altitude_ft is None or not (airport := airports.nearest(lat, lon, _FURTHEST_KM)):
+            return None
+        height_ft = altitude_ft - airport.elevation_ft
+        reach_km = _FIELD_KM + _KM_PER_FT * max(height_ft, 0)
+        return airport if height_ft <= _LOW_FT and _is_near(airport, lat, lon, reach_km) else None
+
+    def _fly(self, row: Row, leg: Row, facts: Facts, known: Row) -> Request | None:
+        """Settle the model, mass and forecast. Returns what to ask for, if references are due."""
+        physics, origin, destination = self._library.physics, facts.origin, facts.destination
+        # Until it has left, a flight can be begun again with what has been learnt since.
+        is_leaving = (
+            row["departure_seen"]
+            and (not known or leg["time"] - leg["first_time"] < _JUST_LEFT_US)
+            and _is_near(origin, leg["lat"], leg["lon"])
+        )
+        goes_on = bool(known.get("model")) and not is_leaving
+        if goes_on:
+            row |= {name: known[name] for name in _FLOWN}
+        kept_origin = goes_on and known["from_departure"] and known["origin"] == row["origin"]
+        aircraft = physics.performance.find(row["aircraft_type"])
+        row["from_departure"] = bool(aircraft and (is_leaving or kept_origin))
+        row["fuel_reason"] = _fuel_reason(row, facts)
+        row["has_references"] = row["fuel_reason"] is None
+        if not aircraft or (goes_on and not row["has_references"]):
+            return None
+
+        here = Place(leg["lat"], leg["lon"], leg["altitude_ft"] or 0.0)
+        start = physics.depart(
+            aircraft,
+            leg["first_time"] if row["from_departure"] else leg["time"],
+            place(origin) if origin and row["from_departure"] else here,
+            place(destination) if destination else None,
+        )
+        if goes_on and origin and destination:
+            places = [origin.lat, destination.lat], [origin.lon, destination.lon]
+            forecast = physics.weather.find(row["forecast_time"], *places)
+            start = replace(start, mass_kg=row["start_mass_kg"], forecast=forecast)
+        else:
+            row |= {
+                "model": aircraft.model,
+                "substitute": aircraft.substitute,
+                "start_mass_kg": start.mass_kg,
+                "weather": ", ".join(physics.weather.files(start.forecast)) or None,
+                "forecast_time": physics.weather.run_us(start.forecast),
+                "standard_atmosphere": start.forecast == STANDARD,
+                "nearest_rates": start.nearest_rates if physics.charges.known else None,
+                "weight_factor": start.weight,
+                "departure_time": start.time_us,
+            }
+        if not row["has_references"]:
+            return None
+        basis = ("origin", "destination", "model", "start_mass_kg", "forecast_time")
+        plan = (row["plan_flown_km"], row["plan_reason"])
+        row["compared"] = repr([*(row[name] for name in basis), *plan])
+        if row["compared"] == known.get("compared"):
+            return None
+        return self._library.request(
+            start, None if row["plan_reason"] else facts.plan, row["callsign"]
+        )
+
+    def _references(self, matches: pa.RecordBatch, wanted: list[tuple[int, Request]]) -> Batch:
+        found = self._library.references([request for _, request in wanted])
+        parts = [(at, rows) for (at, _), rows in zip(wanted, found, strict=True) if rows]
+        if not parts:
+            return {}
+        owners = np.repeat([at for at, _ in parts], [len(rows) for _, rows in parts])
+        flights = matches.select(["time", "aircraft", "flight", "turn", "leg"]).take(owners)
+        columns = columns_of(flights) | columns_of(pa.concat_batches([rows for _, rows in parts]))
+        air = pc.if_else(columns["with_weather"], "weather", "standard")
+        names = pc.binary_join_element_wise(columns["flight"], columns["kind"], air, "/")
+        return {REFERENCES.name: record_batch(REFERENCES.columns, columns | {"reference": names})}
+
+
+def _batch(rows: list[Row], schema: pa.Schema) -> pa.RecordBatch:
+    return pa.RecordBatch.from_struct_array(pa.array(rows, pa.struct(schema)))
+
+
+def _below(altitude_ft: float | None, peak_ft: float) -> bool:
+    return altitude_ft is not None and altitude_ft + CLIMB_FT <= peak_ft
+
+
+def _is_near(airport: Airport | None, lat: float, lon: float, km: float = TERMINAL_KM) -> bool:
+    return airport is not None and distance_m(airport.lat, airport.lon, lat, lon) <= 1000 * km
+
+
+def _overrules(seen: Airport, stated: Airport | None, source: str | None, on_ground: bool) -> bool:
+    """Flights divert and tables go stale, but a low pass is weaker evidence than a plan."""
+    if stated is None:
+        return True
+    return (on_ground or source == ROUTES_TABLE) and not _is_near(stated, seen.lat, seen.lon)
+
+
+def _described(facts: Facts) -> Row:
+    names = ("callsign", "airline", "aircraft_type", "registration")
+    names += ("type_from", "origin_from", "destination_from")
+    row = {name: getattr(facts, name) for name in names}
+    for end in ("origin", "destination"):
+        row[end] = getattr(facts, f"{end}_code")
+        if airport := getattr(facts, end):
+            row |= {f"{end}_lat": airport.lat, f"{end}_lon": airport.lon}
+            row[f"{end}_ft"] = airport.elevation_ft
+    row |= {"plan_reason": "no plans were given", "plan_flown_km": None}
+    if plan := facts.plan:
+        row |= {"plan_file": plan.file, "plan_line": plan.line, "plan_sha256": plan.sha256}
+        for name in ("fuel_kg", "charges_eur"):
+            row[f"plan_{name}"] = None if math.isnan(value := getattr(plan, name)) else value
+        if not plan.route:
+            row["plan_reason"] = "the plan has no route"
+        elif TRACK in (facts.origin_from, facts.destination_from):
+            row["plan_reason"] = "flown between other airports than planned"
+        else:
+            row["plan_flown_km"], row["plan_achieved_km"] = _planned_km(plan, facts)
+            row["plan_reason"] = None
+    return row
+
+
+def _planned_km(plan: Plan, facts: Facts) -> list[float]:
+    assert plan.route
+    ends = [(a.lat, a.lon) if a else (math.nan,) * 2 for a in (facts.origin, facts.destination)]
+    return list(measure_route(plan.route.lat, plan.route.lon, (*ends[0], *ends[1]))[:, -1])
+
+
+def _fuel_reason(row: Row, facts: Facts) -> str | None:
+    """Why a flight cannot be compared with references."""
+    if not row["aircraft_type"]:
+        return "aircraft type unknown"
+    if not facts.origin:
+        return "origin not in the list of airports" if facts.origin_code else "origin unknown"
+    if not row["departure_seen"]:
+        return "departure not seen"
+    if not row["from_departure"]:
+        return "type or origin learnt only after departure"
+    if not facts.destination:
+        unlisted = "destination not in the list of airports"
+        return unlisted if facts.destination_code else "destination unknown"
+    return "returns to its origin" if facts.origin == facts.destination else None
