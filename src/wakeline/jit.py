@@ -16,7 +16,7 @@ from numba.core import event
 F = TypeVar("F", bound=Callable[..., Any])
 
 _SOURCE_ROOT = Path(__file__).parent.parent
-_OWN_IMPORT = re.compile(rb"^from (wakeline[\w.]*) import (\w*)", re.MULTILINE)
+_OWN_IMPORT = re.compile(rb"^from (wakeline[\w.]*) import ([\w, ]*)", re.MULTILINE)
 
 
 def cache_folder() -> Path:
@@ -71,7 +71,7 @@ def _fingerprint(module: str) -> str:
         return digest.hexdigest()[:16]
     source = path.read_bytes()
     digest.update(source)
-    for package, name in _OWN_IMPORT.findall(source):
-        for imported in (package, package + b"." + name):
+    for package, names in _OWN_IMPORT.findall(source):
+        for imported in (package, *(package + b"." + name for name in names.split(b", "))):
             digest.update(_fingerprint(imported.decode()).encode())
     return digest.hexdigest()[:16]
