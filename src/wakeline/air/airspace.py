@@ -57,7 +57,7 @@ class Airspace:
             from wakeline.geo.zone_file import read_zones
             from wakeline.geo.zone_shapes import edges_of
 
-            shapes = []
+            shapes: list[Any] = []
             for name, content in files:
                 for levels, geojson in _by_levels(name, content):
                     found, remarks = read_zones([(name, geojson)])

@@ -25,11 +25,12 @@ from wakeline.geo.sphere import KNOT_M_S
 from wakeline.jit import inline, kernel
 
 # A profile: levels in m at the start, middle and end of the path; the energy height lost per
-# metre in descent; the greatest Mach number; and calibrated airspeeds in m/s.
-EARLY, MIDWAY, LATE, GLIDE, MACH, CLIMB, DESCENT, CRUISE = range(8)
+# metre in descent; the greatest Mach number; and calibrated airspeeds in m/s, the last being the
+# limit below 10,000 ft.
+EARLY, MIDWAY, LATE, GLIDE, MACH, CLIMB, DESCENT, CRUISE, LOW = range(9)
 LEVELS_ONLY, EVERYTHING = 5, 8
 """How many of the moves below a search may make."""
-_MOVES = np.zeros((EVERYTHING, 8))
+_MOVES = np.zeros((EVERYTHING, 9))
 _MOVES[0, :GLIDE] = 600
 _MOVES[1, EARLY], _MOVES[1, LATE] = -600, 600
 _MOVES[2, EARLY], _MOVES[2, MIDWAY], _MOVES[2, LATE] = -300, 600, -300
@@ -42,8 +43,8 @@ _WORTHWHILE = 1e-5
 AIR_LEVELS, _AIR_STEP_M = 21, 800.0
 _LOWEST_CRUISE_M = 600.0  # above the higher airport
 _SPEED_LIMIT_M_S, _LIMITED_BELOW_M, _LIMIT_FADES_M = 250 * KNOT_M_S, 10_000 * FOOT_M, 500.0
-_FOR_SPEED = 0.6  # the share of spare power that goes to speed, while speed is lacking
-_FINAL_BRAKING = 0.03  # energy height per metre that goes to slowing down for the landing
+_FOR_SPEED = 0.7  # the share of spare power that goes to speed, while speed is lacking
+_FINAL_BRAKING = 0.035  # energy height per metre that goes to slowing down for the landing
 _GLIDES = 0.04, 0.14
 _LEAST_FILED_CLIMB_M_S = 1.5
 _LEAST_HEADWAY = 0.2  # of the airspeed, whatever the wind
@@ -53,7 +54,7 @@ _CLIMB_DELAY_S = 300.0
 def usual_profile(model: Record) -> Array:
     level_m = USUAL_CEILING_SHARE * model["ceiling_ft"] * FOOT_M
     speeds = [model[name] * KNOT_M_S for name in ("climb_kt", "descent_kt", "cruise_kt")]
-    return np.array([level_m, level_m, level_m, 0.06, model["mach"], *speeds])
+    return np.array([level_m, level_m, level_m, 0.06, model["mach"], *speeds, _SPEED_LIMIT_M_S])
 
 
 @kernel
@@ -94,10 +95,10 @@ def _air_at(air: Array, at: int, altitude_m: float) -> tuple[float, float, float
 
 
 @inline
-def _speed_m_s(impact: float, mach: float, altitude_m: float, warmer_k: float) -> float:
-    """At a calibrated airspeed, within a Mach number and the limit of 250 kt below 10,000 ft."""
+def _speed_m_s(impact: float, low: float, mach: float, altitude_m: float, warmer_k: float) -> float:
+    """At a calibrated airspeed, within a Mach number and, below 10,000 ft, a `low` one."""
     _, free = cell((altitude_m - _LIMITED_BELOW_M) * (1 / _LIMIT_FADES_M), 2)
-    impact = between(min(impact, impact_pa(_SPEED_LIMIT_M_S)), impact, free)
+    impact = between(min(impact, low), impact, free)
     return min(mach_at(impact, altitude_m), mach) * sound_m_s(altitude_m, warmer_k)
 
 
@@ -124,9 +125,10 @@ def shape(
     total_m, floor_m = path[last].distance_m, max(from_m, to_m) + _LOWEST_CRUISE_M
     climb, cruise = impact_pa(profile[CLIMB]), impact_pa(profile[CRUISE])
     descent, slow = impact_pa(profile[DESCENT]), impact_pa(model.slow_kt * KNOT_M_S)
-    landing_m = _head_m(_speed_m_s(slow, model.mmo, to_m, _air_at(air, last, to_m)[2]))
+    low, liftoff = impact_pa(profile[LOW]), impact_pa(model.liftoff_kt * KNOT_M_S)
+    landing_m = _head_m(_speed_m_s(slow, slow, model.mmo, to_m, _air_at(air, last, to_m)[2]))
     tail, cross, k = _air_at(air, 1, from_m)
-    height_m, tas_m_s = from_m, _speed_m_s(slow, model.mmo, from_m, k)
+    height_m, tas_m_s = from_m, _speed_m_s(liftoff, liftoff, model.mmo, from_m, k)
     path[0].altitude_m, path[0].tas_m_s, path[0].time_s = height_m, tas_m_s, 0.0
     path[0].ground_m_s = over_ground_m_s(tas_m_s, tail, cross)
     fuel_kg, slope, coming_down = 0.0, 0.05, False
@@ -153,7 +155,7 @@ def shape(
             impact = between(climb, cruise, arrived)
             if as_filed and abs(level_m - height_m) > 0.01 * leg_m:
                 impact = climb if level_m > height_m else descent
-            wanted_m_s = _speed_m_s(impact, mach, guess_m, k)
+            wanted_m_s = _speed_m_s(impact, low, mach, guess_m, k)
             mean_m_s = (tas_m_s + min(wanted_m_s, tas_m_s + 30)) / 2
             spare_n = climb_thrust_n(model, middle_m, mean_m_s, k)
             spare_n -= drag_n(model, 0, now_kg, middle_m, mean_m_s, k)
@@ -169,7 +171,7 @@ def shape(
         if coming_down or next_m + head_m > most_m:
             coming_down = not as_filed and height_m >= to_m
             guess_m = min(max(most_m - head_m, to_m), next_m)
-            wanted_m = _head_m(_speed_m_s(descent, mach, guess_m, k))
+            wanted_m = _head_m(_speed_m_s(descent, low, mach, guess_m, k))
             wanted_m = min(wanted_m, landing_m + _FINAL_BRAKING * left_m)
             next_m, head_m = min(next_m, most_m - wanted_m), max(wanted_m, most_m - next_m)
             head_m = min(head_m, max(wanted_m, _head_m(tas_m_s)))

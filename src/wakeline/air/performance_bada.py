@@ -78,7 +78,8 @@ def _read_opf(lines: list[str], model: Any) -> None:
         raise ValueError
 
     clean, _, take_off, approach, landing = rows[4:9]
-    model["slow_kt"] = _ABOVE_STALL * (take_off[0] or clean[0])
+    model["liftoff_kt"] = _ABOVE_STALL * (take_off[0] or clean[0])
+    model["slow_kt"] = _ABOVE_STALL * (landing[0] or clean[0])
     model["cd0"], model["cd2"] = clean[1], clean[2]
     if approach[1] and landing[1]:
         model["cd0"][1:] = approach[1], landing[1] + rows[12][0]  # with the gear down

@@ -29,7 +29,7 @@ TABLE_THRUSTS = np.linspace(0, 1, 257)
 _NUMBERS = """
     empty_kg payload_kg mtow_kg wing_m2
     vmo_kt mmo ceiling_ft heavy_ceiling_ft ceiling_ft_kg
-    slow_kt climb_kt cruise_kt descent_kt mach
+    liftoff_kt slow_kt climb_kt cruise_kt descent_kt mach
     most_thrust_n hot_from_k hot_loss_k cruise_factor idle_kg_s idle_loss_m
 """
 MODEL = np.dtype(
@@ -49,7 +49,7 @@ MODEL = np.dtype(
 |---|---|
 | payload_kg | Passengers and freight when it is full |
 | heavy_ceiling_ft, ceiling_ft_kg | The ceiling at `mtow_kg`, and its rise per kg less |
-| slow_kt ... mach | Usual calibrated airspeeds: at lift-off and touchdown, and in each phase |
+| liftoff_kt ... mach | Usual calibrated airspeeds: at lift-off, at touchdown, and by phase |
 | hot_from_k, hot_loss_k | Thrust falls by this share per kelvin, from so far above standard |
 | idle_kg_s, idle_loss_m | The least fuel flow at sea level, and the share it loses per metre |
 | cd0, cd2 | Drag polars: clean, approach, landing |

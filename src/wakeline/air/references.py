@@ -201,7 +201,7 @@ class _Flight:
         usual = profiles.usual_profile(self._model)
         geodesic = self._best(self._straight, air, forecast, usual, 0.0, profiles.LEVELS_ONLY)
         frugal = usual.copy()
-        frugal[profiles.CRUISE] = self._model["vmo_kt"] * KNOT_M_S
+        frugal[profiles.CRUISE] = frugal[profiles.LOW] = self._model["vmo_kt"] * KNOT_M_S
         free = [geodesic, self._best(self._straight, air, forecast, frugal, 0.0)]
         cheap = frugal.copy()
         free.append(self._best(self._straight, air, forecast, cheap, index_kg_s))
