@@ -15,7 +15,7 @@ _TWO_FRAMES = re.compile(FRAME.pattern * 2)
 
 def is_beast(start: bytes) -> bool:
     """A recording may begin in the middle of a frame."""
-    return bool(FRAME.match(start) or _TWO_FRAMES.search(start, 0, 8 * LONGEST_FRAME))
+    return bool(re.match(rb"\x1a[1-5]", start) or _TWO_FRAMES.search(start, 0, 8 * LONGEST_FRAME))
 
 
 def frame_offsets(data: bytes) -> list[int]:

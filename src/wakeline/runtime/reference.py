@@ -27,6 +27,7 @@ class Finder:
     ) -> None:
         self._find, self._digest, self._say = find, digest, say
         self._digested: dict[object, bytes | InputError] = {}
+        self._skipped: set[object] = set()
 
     def signs(self) -> object:
         """Changes when a file does."""
@@ -53,7 +54,8 @@ class Finder:
                 contents.append((file.name, result))
             elif not (file.found and any_good):
                 raise result
-            elif sign not in known:
+            elif sign not in self._skipped:
+                self._skipped.add(sign)
                 self._say(f"Skipped: {result}")
         return contents
 
