@@ -23,8 +23,9 @@ Record = Any
 _ALTITUDE_STEP_M, _SPEED_STEP_M_S = 1000 * FOOT_M, 10.0
 TABLE_ALTITUDES_FT = 1000.0 * np.arange(56)
 TABLE_SPEEDS_KT = np.maximum(np.arange(33), 1) * _SPEED_STEP_M_S / KNOT_M_S
-TABLE_THRUSTS = np.linspace(0, 1, 257)
-"""As shares of `most_thrust_n`."""
+_LEAST_THRUST = -0.125
+TABLE_THRUSTS = np.linspace(_LEAST_THRUST, 1, 289)
+"""As shares of `most_thrust_n`. A steep descent needs less than none."""
 
 _NUMBERS = """
     empty_kg payload_kg mtow_kg wing_m2
@@ -51,7 +52,7 @@ MODEL = np.dtype(
 | heavy_ceiling_ft, ceiling_ft_kg | The ceiling at `mtow_kg`, and its rise per kg less |
 | liftoff_kt ... mach | Usual calibrated airspeeds: at lift-off, at touchdown, and by phase |
 | hot_from_k, hot_loss_k | Thrust falls by this share per kelvin, from so far above standard |
-| idle_kg_s, idle_loss_m | The least fuel flow at sea level, and the share it loses per metre |
+| idle_kg_s, idle_loss_m | The least flow of a descent at sea level, and the share it loses per metre |
 | cd0, cd2 | Drag polars: clean, approach, landing |
 | flaps_kt | The least speeds, at `mtow_kg`, of the clean and the approach polar; 0 for none |
 | flow_kg_s, flow_by_speed | Fuel flow by thrust, times a quadratic in true airspeed (m/s) |
@@ -87,7 +88,7 @@ def drag_n(
 
 @inline
 def _polar(model: Record, mass_kg: float, altitude_m: float, tas_m_s: float, k: float) -> int:
-    """Flaps come out as an aircraft that is not climbing slows down near the ground."""
+    """Flaps come out as a descending aircraft slows down near the ground."""
     heating = 1 + tas_m_s * tas_m_s / (2009.37 * (standard_k(altitude_m) + k))  # 1 + 0.2 M^2
     impact = pressure_pa(altitude_m) * (heating**3 * np.sqrt(heating) - 1)
     scale = np.sqrt(mass_kg / model.mtow_kg)
@@ -109,17 +110,19 @@ def flow_kg_s(
 ) -> float:
     """The fuel flow at which thrust pays for drag, climb and acceleration. Never negative."""
     polar = 0
-    if altitude_m < _APPROACH_M and model.flaps_kt[0] > 0 and climb_m_s < _NOT_LEVEL_M_S:
+    if altitude_m < _APPROACH_M and model.flaps_kt[0] > 0 and climb_m_s < -_LEVEL_M_S:
         polar = _polar(model, mass_kg, altitude_m, tas_m_s, warmer_k)
     rise_m_s = climb_m_s * (1 + warmer_k / standard_k(altitude_m))  # warm layers are thicker
-    thrust_n = drag_n(model, polar, mass_kg, altitude_m, tas_m_s, warmer_k)
-    thrust_n += mass_kg * (GRAVITY_M_S2 * rise_m_s / max(tas_m_s, 10.0) + gain_m_s2)
+    extra_n = mass_kg * (GRAVITY_M_S2 * rise_m_s / max(tas_m_s, 10.0) + gain_m_s2)
+    thrust_n = drag_n(model, polar, mass_kg, altitude_m, tas_m_s, warmer_k) + extra_n
 
     count = len(model.flow_kg_s)
-    row, share = cell(thrust_n / model.most_thrust_n * (count - 1), count)
+    place = (thrust_n / model.most_thrust_n - _LEAST_THRUST) * ((count - 1) / (1 - _LEAST_THRUST))
+    row, share = cell(place, count)
     by_speed = model.flow_by_speed
     flow = between(model.flow_kg_s[row], model.flow_kg_s[row + 1], share)
     flow *= by_speed[0] + tas_m_s * (by_speed[1] + tas_m_s * by_speed[2])
     _, sloping = cell((abs(climb_m_s) - _LEVEL_M_S) * (1 / (_NOT_LEVEL_M_S - _LEVEL_M_S)), 2)
     flow *= between(model.cruise_factor, 1.0, sloping)
-    return max(flow, model.idle_kg_s * (1 - model.idle_loss_m * altitude_m), 0.0)
+    idle = model.idle_kg_s * (1 - model.idle_loss_m * altitude_m) if extra_n < 0 else 0.0
+    return max(flow, idle, 0.0)

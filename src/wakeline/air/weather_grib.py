@@ -1,6 +1,7 @@
 """Reduces a GRIB2 file to the wind and temperature on the pressure levels that aircraft use."""
 
 import hashlib
+import mmap
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -68,15 +69,18 @@ def digest_grib(name: str, blocks: Iterable[bytes]) -> bytes:
 
 def _check_whole(name: str, path: Path) -> None:
     """The library stops without a word at a message that is cut short."""
-    with path.open("rb") as file:
-        count = 0
-        while (head := file.read(16)).startswith(b"GRIB"):
-            if head[7:8] == b"\x01":
-                raise InputError(f"{name} is GRIB edition 1; fetch the forecast as GRIB2.")
-            file.seek(min(max(int.from_bytes(head[8:]) - 20, 0), 2**40), 1)
-            if file.read(4) != b"7777":
-                raise InputError(f"{name} is cut short in message {count + 1}; fetch it again.")
-            count += 1
+    count = end = 0
+    if path.stat().st_size:
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            while (start := data.find(b"GRIB", end)) >= 0:
+                edition, end = data[start + 7 : start + 8], start + 4
+                if edition == b"\x01":
+                    raise InputError(f"{name} is GRIB edition 1; fetch the forecast as GRIB2.")
+                if edition in (b"\x02", b""):
+                    count += 1
+                    end = start + max(int.from_bytes(data[start + 8 : start + 16]), 20)
+                    if data[end - 4 : end] != b"7777":
+                        raise InputError(f"{name} is cut short in message {count}; fetch it again.")
     if not count:
         raise InputError(f"{name} is not GRIB2; give a GFS forecast such as gfs.t00z.pgrb2.0p50.")
 
