@@ -4,7 +4,7 @@ import signal
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from wakeline.api.sources import Locations, Sources, reference_finder
@@ -67,6 +67,7 @@ def run(folder: Path, request: Request, progress: Progress, stop: threading.Even
             for target in request.sinks
         ]
         sources.settle_pipes(scratch, request.live)
+        job = replace(job, context=replace(context, live=bool(sources.feeds or request.speed)))
         if sources.files:
             load_files(job, sources.files, request.redo, request.speed, deliveries)
         if sources.feeds and not stop.is_set():

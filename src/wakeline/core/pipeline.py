@@ -25,6 +25,8 @@ class Context:
     reference: Reference
     say: Callable[[str], None]
     """Tells the user of slow work, and of what was assumed."""
+    live: bool = False
+    """Rows will come at their own pace, so slow work is best done ahead. It changes no finding."""
 
 
 @dataclass(frozen=True)
