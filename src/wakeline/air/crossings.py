@@ -11,7 +11,7 @@ from wakeline.air.airspace import Airspace, AirspaceIndex, airspaces_at
 from wakeline.air.fleet import Fleet, fields_of
 from wakeline.air.flight_topics import CROSSINGS
 from wakeline.air.fuel import degrees_of
-from wakeline.air.track_state import STATUSES, fields
+from wakeline.air.track_state import IS_CLOSED, STATUSES, fields
 from wakeline.air.track_topics import LEGS, POSITIONS
 from wakeline.core.columns import Array, record_batch, to_numpy
 from wakeline.core.stage import Batch, Snapshot
@@ -21,7 +21,6 @@ from wakeline.jit import inline, kernel
 
 MOST_AT_ONCE = 16  # airspaces that hold one point
 _STRIDE_KM, _HALVINGS = 10.0, 8  # a corner cut in less may be missed; borders are found to 40 m
-_CLOSED = STATUSES.index("closed")
 
 _TIME, _LAT, _LON, _FT, _KM = range(5)
 _FLIGHT = np.dtype(
@@ -66,6 +65,7 @@ class CrossingStage:
         order = order[np.append(~to_numpy(positions["on_ground"]), np.ones(len(legs), bool))[order]]
         names = ("time", "lat", "lon", "altitude_ft", "distance_km", "sequence", "jumped")
         points = np.array([to_numpy(positions[name]) for name in names], np.float64)
+        points[-1] += to_numpy(positions["after_hole"])
         statuses = to_numpy(pc.index_in(legs["status"], pa.array(STATUSES)))
         flights, found, room = self._fleet.records, np.empty(self._airspace.room, np.int32), 1024
         # A step can cross any number of borders, so one that runs out of room is taken again.
@@ -190,7 +190,7 @@ def _cross(
         if cause >= points.shape[1]:
             for at in range(flight.inside):
                 _write(flight, at, a, cause, rows, counts)
-            if statuses[cause - points.shape[1]] == _CLOSED:
+            if statuses[cause - points.shape[1]] >= IS_CLOSED:
                 flight.known = flight.inside = 0
         else:
             has_altitude = not math.isnan(points[_FT, cause])

@@ -135,15 +135,15 @@ def _spans(nodes: Array, first: int, last: int) -> bool:
 
 
 @inline
-def read(nodes: Array, flight: Any, kind: int, point: Any, values: Array, at: int) -> None:
+def read(nodes: Array, flight: Any, kind: int, point: Any, values: Array) -> None:
     """Put a curve's values at its point nearest to another into `values`. NaN if there is none."""
     first, end = flight.edges[kind], flight.edges[kind + 1]
     if end - first < 2:
         for value in range(len(VALUES)):
-            values[at + value] = math.nan
+            values[value] = math.nan
         return
     segment, share = nearest(nodes[first:end], flight.segments[kind], point[0], point[1], point[2])
     flight.segments[kind] = segment
     a, b = nodes[first + segment], nodes[first + segment + 1]
     for value in range(len(VALUES)):
-        values[at + value] = a.values[value] + share * (b.values[value] - a.values[value])
+        values[value] = a.values[value] + share * (b.values[value] - a.values[value])

@@ -11,7 +11,8 @@ from wakeline.air.curves import CURVES, NODE, VALUES, Pool
 from wakeline.air.fleet import Fleet, fields_of
 from wakeline.air.flight_topics import EFFICIENCY, FLIGHTS, MATCHES, PHASES, REFERENCES
 from wakeline.air.horizontal import LEAST_KM
-from wakeline.air.indicators import FLIGHT, MATCH, ROW, SUMMARY, World, reconstruct
+from wakeline.air.indicators import ROW, SUMMARY, measure_flights
+from wakeline.air.reconstruction import FLIGHT, MATCH, Positions, World
 from wakeline.air.references import Physics
 from wakeline.air.track_topics import POSITIONS
 from wakeline.air.weather import STANDARD
@@ -19,12 +20,6 @@ from wakeline.core.columns import NO_TIME, Array, columns_of, record_batch, to_a
 from wakeline.core.stage import Batch, Snapshot, StateMismatch
 from wakeline.core.topic import Topic
 
-_READ = (
-    ("turn", "time", "sequence"),
-    ("lat", "lon"),
-    ("altitude_ft", "ground_speed_kt", "distance_km"),
-    ("bridged", "jumped"),
-)
 _PASSED = ("time", "aircraft", "flight", "turn")
 _TOLD = {
     "turn": "turn", "time": "time", "match": "sequence", "mass_kg": "start_mass_kg",
@@ -54,9 +49,7 @@ class EfficiencyStage:
         self._tidy()
         physics, matches = self._physics, batch[MATCHES.name]
         on_ground = batch[POSITIONS.name]["on_ground"]
-        positions = batch[POSITIONS.name].select(
-            [*_PASSED[1:3], *(n for some in _READ for n in some)]
-        )
+        positions = batch[POSITIONS.name].select(["aircraft", "flight", *Positions._fields])
         if on_ground.true_count:
             positions = positions.filter(pc.invert(on_ground))
         slots = self._fleet.slots(positions["aircraft"])
@@ -64,13 +57,13 @@ class EfficiencyStage:
         world = World(
             physics.performance.models, physics.weather.grids, physics.charges.tariff,
             physics.prices, self._pool.nodes, np.empty(physics.charges.room, np.int32),
-            np.empty(CURVES * len(VALUES)),
+            np.empty((CURVES, len(VALUES))),
         )  # fmt: skip
         flights = self._fleet.records
         rows, summaries = np.empty(len(slots), ROW), np.empty(len(told), SUMMARY)
-        reconstruct(
+        measure_flights(
             flights, self._fleet.blank, slots,
-            tuple(tuple(to_numpy(positions[name]) for name in names) for names in _READ),
+            Positions(*(to_numpy(positions[name]) for name in Positions._fields)),
             told, world, rows, summaries, np.full(len(flights), -1, np.int32), np.empty(1, TOLL),
         )  # fmt: skip
         written = {}
@@ -156,6 +149,7 @@ def _flights(matches: pa.RecordBatch, summaries: Array) -> pa.RecordBatch:
     for name, values in zip(PHASES, summaries["phases"].T, strict=True):
         columns[name] = to_arrow(values, pa.float64()).cast(FLIGHTS.columns.field(name).type)
     status = matches["status"]
+    columns["retracted"] = pc.equal(status, "withdrawn")
     is_on = pc.is_in(status, pa.array(["airborne", "open"]))
     has_ended = pc.or_(pc.invert(is_on), summaries["arrival_seen"])
     is_down = pc.equal(status, "landed")

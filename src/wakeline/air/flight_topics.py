@@ -104,6 +104,7 @@ FLIGHTS = Topic(
             *typed(_F64, TOTALS),
             *((name, pa.int32() if name.endswith("offs") else _F64) for name in PHASES),
             *_WHENCE,
+            ("retracted", _FLAG),  # its few positions have turned out to be wrong
             *_OF_MATCH,
         ]
     ),

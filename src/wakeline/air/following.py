@@ -86,9 +86,10 @@ def _open(craft: Any, fix: Fix, from_ground: bool) -> None:
 def _accept(craft: Any, fix: Fix, onward_kt: float, jumped: bool, limits: Limits, out: Out) -> None:
     """`onward_kt` is the speed to the position that bore this one out, if one did."""
     last = load(craft.last)
-    if craft.phase and (
-        (jumped and craft.fixes < _RIVALS) or splitting.is_next_flight(craft, last, fix, limits)
-    ):
+    if craft.phase and jumped and craft.fixes < _RIVALS:
+        _tell(craft, ts.IS_WITHDRAWN, out)
+        craft.phase = ts.NO_FLIGHT
+    elif craft.phase and splitting.is_next_flight(craft, last, fix, limits):
         _close(craft, out)
     if not craft.phase:
         _open(craft, fix, False)
@@ -138,6 +139,7 @@ def _accept(craft: Any, fix: Fix, onward_kt: float, jumped: bool, limits: Limits
     row.ground_speed_kt, row.track_deg = fix.speed_kt, fix.track_deg
     row.vertical_rate_ft_min, row.distance_km = fix.rate_ft_min, craft.km
     row.on_ground, row.bridged, row.jumped = not airborne, is_gap, jumped and craft.fixes > 0
+    row.after_hole = is_gap and fix.time_us - last.time_us > limits.hole_us
     store(fix, craft.last)
     craft.fixes, craft.holding, craft.rivals, craft.silent = craft.fixes + 1, 0, 0, 0
     if craft.news and craft.phase != ts.LANDED:

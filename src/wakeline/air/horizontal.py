@@ -30,7 +30,8 @@ class Spot(NamedTuple):
     altitude_ft: float
     height_ft_km: float  # the integral of altitude over distance
     bridged_km: float
-    skipped_km: float  # achieved in jumps, which count on neither side
+    hole_km: float  # flown in holes and jumps, which count on neither side
+    skipped_km: float  # achieved in them
 
 
 SPOT_FIELDS = len(Spot._fields)
@@ -47,7 +48,7 @@ def spot(p: Any, at: int = 0) -> Spot:
     return Spot(
         np.float64(p[at]), np.float64(p[at + 1]), np.float64(p[at + 2]), np.float64(p[at + 3]),
         np.float64(p[at + 4]), np.float64(p[at + 5]), np.float64(p[at + 6]), np.float64(p[at + 7]),
-        np.float64(p[at + 8]),
+        np.float64(p[at + 8]), np.float64(p[at + 9]),
     )  # fmt: skip
 
 
@@ -91,6 +92,7 @@ def crossing(a: Spot, b: Spot, centre: Any, km: float) -> Spot:
     return Spot(
         x, y, z, a[3] + s * (b[3] - a[3]), a[4] + s * (b[4] - a[4]), a[5] + s * (b[5] - a[5]),
         a[6] + s * (b[6] - a[6]), a[7] + s * (b[7] - a[7]), a[8] + s * (b[8] - a[8]),
+        a[9] + s * (b[9] - a[9]),
     )  # fmt: skip
 
 
@@ -150,7 +152,8 @@ def en_route_km(flight: Any) -> tuple[float, float]:
     n, x = spot(flight.entry), end_of_route(flight)
     if not flight.has_left or x.km <= n.km:
         return 0.0, 0.0
-    return x.km - n.km, achieved_km(flight, n, x) - (x.skipped_km - n.skipped_km)
+    flown_km = x.km - n.km - (x.hole_km - n.hole_km)
+    return flown_km, achieved_km(flight, n, x) - (x.skipped_km - n.skipped_km)
 
 
 @inline
@@ -185,7 +188,7 @@ def _measure_route(routes: Array, points: Array, ends: Array, found: Array) -> N
     for at in range(points.shape[1]):
         before, (x, y, z) = spot(route.now), unit_vector(points[0, at], points[1, at])
         km = before.km + apart_km(before, (x, y, z)) if at else 0.0
-        here = Spot(x, y, z, km, 0.0, 0.0, 0.0, 0.0, 0.0)
+        here = Spot(x, y, z, km, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
         keep(here, route.now)
         if at:
             leave(route, before, here)

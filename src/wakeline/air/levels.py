@@ -16,6 +16,7 @@ _SAME_LEVEL_FT = 100.0  # an altimeter wanders by this much
 _STRETCHES = 24  # beyond that, those in the middle of the flight are forgotten
 
 PHASE_COLUMNS = ("s", "km", "level_s", "level_km", "level_offs", "lowest_level_ft")
+LEVEL_S = PHASE_COLUMNS.index("level_s")
 LEVELS = [
     *fields("i8", "stretches is_level climb_over descending"),
     *fields("f8", "window_s window_km window_ft origin_ft destination_ft"),
@@ -78,12 +79,13 @@ def descend(flight: Any, a: Spot, b: Spot) -> None:
 
 
 @inline
-def watch_level(flight: Any, here: Spot, is_seen: bool) -> bool:
-    """Given a point with an altitude of its own. Returns whether a window has ended."""
+def watch_level(flight: Any, here: Spot, after_gap: bool) -> None:
+    """Given a point with an altitude of its own. Across a gap, only the same level is level."""
     seconds = here.seconds - flight.window_s
     if seconds < _WINDOW_S and not math.isnan(flight.window_ft):
-        return False
-    is_level = is_seen and abs(here.altitude_ft - flight.window_ft) <= _LEVEL_FT_S * seconds
+        return
+    leeway_ft = _SAME_LEVEL_FT if after_gap else _LEVEL_FT_S * seconds
+    is_level = abs(here.altitude_ft - flight.window_ft) <= leeway_ft
     if is_level:
         if not flight.is_level:
             if flight.stretches == _STRETCHES:
@@ -100,7 +102,7 @@ def watch_level(flight: Any, here: Spot, is_seen: bool) -> bool:
         flight.level_ft[last] = flight.window_ft if flight.is_level else here.altitude_ft
     flight.is_level = is_level
     flight.window_s, flight.window_km, flight.window_ft = here.seconds, here.km, here.altitude_ft
-    return True
+    count_level_offs(flight)
 
 
 @kernel

@@ -15,7 +15,7 @@ from wakeline.air.library import Library, Lookahead, Request, place
 from wakeline.air.plans import ROUTES_TABLE, Facts, Plan
 from wakeline.air.references import Place
 from wakeline.air.report_topic import MARKERS
-from wakeline.air.track_state import CLIMB_FT, PARTICULARS
+from wakeline.air.track_state import CLIMB_FT, ENDINGS, PARTICULARS
 from wakeline.air.track_topics import LEGS
 from wakeline.air.weather import STANDARD
 from wakeline.core.columns import MINUTE_US, TIME, columns_of, record_batch
@@ -27,7 +27,7 @@ Row = dict[str, Any]
 
 TRACK = "track"
 _LOW_FT = 4000.0  # above an airport; higher up, an aircraft may be bound for any of several
-_FIELD_KM, _KM_PER_FT, _FURTHEST_KM = 4.0, 0.006, 15.0
+_FIELD_KM, _KM_PER_FT, _FURTHEST_KM = 6.0, 0.006, 15.0
 _JUST_LEFT_US = 20 * MINUTE_US
 _FLOWN = (
     "aircraft_type", "type_from", "model", "substitute", "start_mass_kg", "weather",
@@ -66,10 +66,10 @@ class MatchStage:
             row, request = self._match(leg, self._flights.pop(leg["aircraft"], {}))
             row |= {name: leg[name] for name in ("time", "aircraft", "flight", "turn")}
             row["leg"], row["status"] = leg["sequence"], leg["status"]
-            row["closes"] = leg["status"] == "closed"
+            row["closes"] = leg["status"] in ENDINGS
             if not row["closes"]:
                 self._flights[leg["aircraft"]] = row
-            if leg["on_ground"]:
+            if leg["on_ground"] and leg["status"] != "withdrawn":
                 row["status"] = "landed"
             if request:
                 wanted.append((len(rows), request))

@@ -57,16 +57,17 @@ def is_next_flight(craft: Any, last: Fix, fix: Fix, limits: Limits) -> bool:
     is_gap, renamed = fix.time_us - last.time_us > SILENCE_US, craft.renamed_us > last.time_us
     if craft.phase == LANDED:
         return bool(is_gap or renamed)
-    if not is_gap or craft.phase != AIRBORNE or craft.particulars[WORD_STARTS[KEY]]:
+    if not is_gap or craft.phase != AIRBORNE:
         return False
-    cruise_m_s = 0.7 * min(max(craft.top_kt, 100.0), 450.0) * KNOT_M_S
-    spare_s = apart_s(last, fix) - apart_m(last, fix) / cruise_m_s
+    # Thin air cannot be flown slowly, which gives a speed even to a track that has shown none.
+    top_kt = min(max(craft.top_kt, 100 + craft.peak_ft / 100), 450.0)
+    spare_s = apart_s(last, fix) - apart_m(last, fix) / (0.7 * top_kt * KNOT_M_S)
     if renamed:
         return bool(spare_s > limits.turnaround_s / 3)
-    heights_ft = (craft.altitude_ft if craft.altitudes else 0.0) + (
-        fix.altitude_ft if fix.altitude_ft > 0 else 0.0
-    )
-    return bool(spare_s > limits.turnaround_s + heights_ft / _DOWN_AND_UP_FT_S)
+    heights_ft = craft.altitude_ft + (fix.altitude_ft if fix.altitude_ft > 0 else 0.0)
+    # The source's own id of the flight is good evidence, though some make it from the callsign.
+    stop_s = limits.turnaround_s * (2 if craft.particulars[WORD_STARTS[KEY]] else 1)
+    return bool(spare_s > stop_s + heights_ft / _DOWN_AND_UP_FT_S)
 
 
 @inline

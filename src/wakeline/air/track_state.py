@@ -18,8 +18,9 @@ WORDS = int(WORD_STARTS[-1])
 
 CLIMB_FT = 1000.0  # a change of height that is no chance
 NO_FLIGHT, TAXIING, AIRBORNE, LANDED = range(4)
-STATUSES = ("airborne", "landed", "silent", "open", "closed")
-IS_AIRBORNE, HAS_LANDED, IS_SILENT, IS_OPEN, IS_CLOSED = range(5)
+ENDINGS = ("closed", "withdrawn")
+STATUSES = ("airborne", "landed", "silent", "open", *ENDINGS)
+IS_AIRBORNE, HAS_LANDED, IS_SILENT, IS_OPEN, IS_CLOSED, IS_WITHDRAWN = range(6)
 REASONS = (
     "no time", "repeated", "late", "impossible jump", "impossible turn", "too slow for its height",
     "wrong time",
@@ -88,7 +89,7 @@ POSITION = np.dtype(
         *_PLACE,
         *fields("f8", "lat lon"),
         *fields("f4", "altitude_ft ground_speed_kt track_deg vertical_rate_ft_min distance_km"),
-        *fields("?", "on_ground bridged jumped altitude_rejected"),
+        *fields("?", "on_ground bridged after_hole jumped altitude_rejected"),
         ("reason", "i1"),
     ],
     align=True,
@@ -109,6 +110,7 @@ class Limits(NamedTuple):
     speed_m_s: float
     rate_ft_s: float
     gap_us: float
+    hole_us: float
     turnaround_s: float
     update_us: float
 

@@ -27,6 +27,7 @@ POSITIONS = Topic(
             ("distance_km", pa.float32()),  # since the flight's first position
             ("on_ground", pa.bool_()),  # as judged, not as flagged
             ("bridged", pa.bool_()),  # joined to the one before across a gap
+            ("after_hole", pa.bool_()),  # across one too long to guess the route of
             ("jumped", pa.bool_()),  # not joined to it at all
             ("altitude_rejected", pa.bool_()),
             *SPAN,

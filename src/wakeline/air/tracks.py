@@ -21,6 +21,7 @@ SETTINGS = (
     Setting("track.max_speed_kt", 800.0, "A position that implies a higher speed is a jump."),
     Setting("track.max_climb_ft_min", 8000.0, "An altitude that implies more is a spike."),
     Setting("track.gap_s", 180.0, "Positions further apart than this count as bridged."),
+    Setting("track.hole_s", 3600.0, "A longer gap counts neither as flown nor as achieved."),
     Setting("track.turnaround_s", 1200.0, "The least time that an unseen stop takes."),
     Setting("flight.update_s", 600.0, "How often air.flights is revised during a flight."),
 )
@@ -44,6 +45,7 @@ class TrackStage:
             settings["track.max_speed_kt"] * KNOT_M_S,
             settings["track.max_climb_ft_min"] / 60,
             settings["track.gap_s"] * SECOND_US,
+            settings["track.hole_s"] * SECOND_US,
             settings["track.turnaround_s"],
             settings["flight.update_s"] * SECOND_US,
         )

@@ -1,0 +1,247 @@
+"""Follows a flight from position to position: its way, its levels, its fuel and its charges."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wakeline.air import curves, levels
+from wakeline.air import horizontal as hz
+from wakeline.air.charges import TOLL, Tariff, start_toll, toll_step
+from wakeline.air.fuel import BURN, Prices, burn_step, start_burn
+from wakeline.air.horizontal import Spot, keep, spot
+from wakeline.air.track_state import fields
+from wakeline.air.weather import Grids
+from wakeline.core.columns import SECOND_US, Array
+from wakeline.geo.sphere import unit_vector
+from wakeline.jit import inline, kernel
+
+# The last few hundred kilometres are kept, since a destination may be learnt only on landing.
+_CRUMBS, _CRUMB_KM = 25, 16.0
+# Of the climb before a flight is first seen: its mean speed grows with the height reached.
+_CLIMB_KM_S, _CLIMB_KM_S_FT, _CLIMB_FT_S = 0.08, 3e-6, 50.0
+
+# What a match tells the kernel. `ends` is the latitude and longitude of each airport.
+_TOLD = [
+    *fields("i8", "type_word model forecast forecast_us period departure_us match"),
+    *fields("f8", "mass_kg weight kep_pct"),
+    ("ends", "f8", (4,)),
+    *fields("?", "from_departure departure_seen standard_atmosphere nearest_rates"),
+]
+MATCH = np.dtype(
+    [
+        *_TOLD,
+        *fields("?", "has_references is_over closes"),
+        *fields("f8", "origin_ft destination_ft"),
+        *fields("i8", "turn time slot"),
+        ("edges", "i8", (curves.CURVES + 1,)),
+    ],
+    align=True,
+)
+FLIGHT = np.dtype(
+    [
+        *fields("i8", "known positions start_us end_us burn_us parent_first parent_last"),
+        *fields("f8", "lat lon speed_kt charges_eur crumb_km"),
+        *hz.PASSAGE,
+        *_TOLD,
+        *((name, "i4", (curves.CURVES + 1,)) for name in ("edges", "segments")),
+        *((name, "f8", (len(curves.VALUES),)) for name in ("best_at_entry", "best_at_exit")),
+        ("burn", BURN),
+        ("toll", TOLL),
+        *levels.LEVELS,
+        ("crumbs_dropped", "i8"),
+        ("crumbs", "f4", (_CRUMBS * hz.SPOT_FIELDS,)),
+    ],
+    align=True,
+)
+
+
+class Positions(NamedTuple):
+    """Columns of `air.positions`."""
+
+    turn: Array
+    time: Array
+    sequence: Array
+    lat: Array
+    lon: Array
+    altitude_ft: Array
+    ground_speed_kt: Array
+    distance_km: Array
+    bridged: Array
+    after_hole: Array
+    jumped: Array
+
+
+class World(NamedTuple):
+    models: Array
+    grids: Grids
+    tariff: Tariff
+    prices: Prices
+    nodes: Array
+    found: Array
+    """Scratch, for zones."""
+    readings: Array
+    """Scratch: each curve's values beside the aircraft."""
+
+
+@inline
+def is_charged(flight: Any, world: World) -> bool:
+    has_zones = world.tariff.rates_eur_m.shape[1] > 0
+    return bool(has_zones and flight.model >= 0 and not math.isnan(flight.charges_eur))
+
+
+@kernel
+def _read_best(flight: Any, nodes: Array) -> None:
+    """The minimum-fuel trajectory where en route starts and ends."""
+    curves.read(nodes, flight, curves.MIN_FUEL, spot(flight.entry), flight.best_at_entry)
+    curves.read(nodes, flight, curves.MIN_FUEL, spot(flight.exit), flight.best_at_exit)
+
+
+@inline
+def _fly_on(flight: Any, altitude_ft: float, world: World) -> None:
+    model, lat, lon = world.models[flight.model], flight.lat, flight.lon
+    burn_step(
+        model, world.grids, flight.forecast, flight.burn, flight.end_us, lat, lon, altitude_ft,
+        flight.speed_kt,
+    )  # fmt: skip
+    if is_charged(flight, world):
+        owed = toll_step(world.tariff, flight.period, flight.toll, lat, lon, world.found)
+        flight.charges_eur = flight.weight * owed
+
+
+@inline
+def _next_spot(flight: Any, a: Spot, b: Spot, positions: Positions, row: int) -> Spot:
+    """Add a step to what `a` has summed. `b` has only its own place, distance, time and height."""
+    step_km, altitude_ft = b.km - a.km, a.altitude_ft if math.isnan(b[5]) else b.altitude_ft
+    mean_ft = altitude_ft if math.isnan(a.altitude_ft) else (a.altitude_ft + altitude_ft) / 2
+    has_ends = flight.has_origin and flight.has_destination
+    is_left_out = positions.jumped[row] or (positions.after_hole[row] and has_ends)
+    return Spot(
+        b.x, b.y, b.z, b.km, b.seconds, altitude_ft,
+        a.height_ft_km + (0.0 if math.isnan(mean_ft) else step_km * mean_ft),
+        a.bridged_km + step_km * positions.bridged[row],
+        a.hole_km + step_km * is_left_out,
+        a.skipped_km + (hz.achieved_km(flight, a, b) if is_left_out else 0.0),
+    )  # fmt: skip
+
+
+@inline
+def advance(flight: Any, positions: Positions, row: int, world: World) -> None:
+    flight.end_us, flight.parent_last = positions.time[row], positions.sequence[row]
+    flight.lat, flight.lon = positions.lat[row], positions.lon[row]
+    flight.speed_kt = positions.ground_speed_kt[row]
+    if not flight.positions:
+        flight.known, flight.start_us, flight.parent_first = 1, flight.end_us, flight.parent_last
+        flight.model, flight.window_ft, flight.crumb_km = -1, math.nan, -math.inf
+    own_ft, km = np.float64(positions.altitude_ft[row]), np.float64(positions.distance_km[row])
+    x, y, z = unit_vector(flight.lat, flight.lon)
+    seconds = (flight.end_us - flight.start_us) / SECOND_US
+    before = here = Spot(x, y, z, km, seconds, own_ft, 0.0, 0.0, 0.0, 0.0)
+    if flight.positions:
+        before = spot(flight.now)
+        here = _next_spot(flight, before, here, positions, row)
+    else:
+        keep(here, flight.first)
+        hz.start_leaving(flight, here)
+        levels.start_climb(flight, here)
+    keep(here, flight.now)
+    flight.positions += 1
+    if km - flight.crumb_km >= _CRUMB_KM:
+        keep(here, flight.crumbs, flight.crumbs_dropped % _CRUMBS * hz.SPOT_FIELDS)
+        flight.crumbs_dropped, flight.crumb_km = flight.crumbs_dropped + 1, km
+
+    if hz.leave(flight, before, here) | hz.arrive(flight, before, here):
+        _read_best(flight, world.nodes)
+    levels.climb(flight, before, here)
+    levels.descend(flight, before, here)
+    if not math.isnan(own_ft):
+        levels.watch_level(flight, here, positions.bridged[row])
+    if flight.model >= 0:
+        if positions.jumped[row]:  # no fuel is burnt on the leap
+            flight.burn.x, flight.burn.y, flight.burn.z = x, y, z
+        _fly_on(flight, own_ft, world)
+
+
+@inline
+def _crumb(flight: Any, number: int) -> Spot:
+    if number == flight.crumbs_dropped:
+        return spot(flight.now)
+    return spot(flight.crumbs, number % _CRUMBS * hz.SPOT_FIELDS)
+
+
+@kernel
+def _retrace(flight: Any, new_origin: bool, new_destination: bool) -> None:
+    """Go over the crumbs again, now that an airport is known."""
+    oldest = max(flight.crumbs_dropped - _CRUMBS, 0)
+    before = _crumb(flight, oldest) if oldest else spot(flight.first)
+    new_origin = new_origin and not oldest
+    if new_origin:
+        hz.start_leaving(flight, before)
+        levels.start_climb(flight, before)
+    if new_destination:
+        hz.start_arriving(flight, before)
+        flight.descending = False
+    for number in range(oldest + 1, flight.crumbs_dropped + 1):
+        here = _crumb(flight, number)
+        if new_origin:
+            hz.leave(flight, before, here)
+            levels.climb(flight, before, here)
+        if new_destination:
+            hz.arrive(flight, before, here)
+            levels.descend(flight, before, here)
+        before = here
+    levels.count_level_offs(flight)
+
+
+@inline
+def _start_engines(flight: Any, world: World) -> None:
+    """References start at the airport, so a flight seen a little later is flown from there."""
+    here = spot(flight.now)
+    lat, lon, altitude_ft, speed_kt = flight.lat, flight.lon, here.altitude_ft, flight.speed_kt
+    flight.burn_us, flight.charges_eur = flight.end_us, 0.0
+    if flight.from_departure:
+        lat, lon, altitude_ft = flight.ends[0], flight.ends[1], flight.origin_ft
+        speed_kt = np.float64(world.models[flight.model].slow_kt)
+        height_ft = here.altitude_ft - altitude_ft if here.altitude_ft > altitude_ft else 0.0
+        way_s = hz.apart_km(here, flight.origin) / (_CLIMB_KM_S + _CLIMB_KM_S_FT * height_ft)
+        seconds = max(way_s, height_ft / _CLIMB_FT_S, here.seconds, 1.0)
+        flight.burn_us -= np.int64(seconds * SECOND_US)
+    start_burn(flight.burn, flight.mass_kg, flight.burn_us, lat, lon, altitude_ft, speed_kt)
+    if is_charged(flight, world):
+        start_toll(world.tariff, flight.toll, lat, lon, flight.from_departure, world.found)
+    _fly_on(flight, here.altitude_ft, world)
+
+
+@inline
+def _differ(a: float, b: float) -> bool:
+    return a != b and not (math.isnan(a) and math.isnan(b))
+
+
+@kernel
+def apply(flight: Any, match: Any, world: World) -> None:
+    """Take in what matching has found out about a flight."""
+    new_origin = flight.positions == 1 or _differ(flight.ends[0], match.ends[0])
+    new_destination = flight.positions == 1 or _differ(flight.ends[2], match.ends[2])
+    starts = match.model >= 0 and (
+        (flight.type_word, flight.mass_kg) != (match.type_word, match.mass_kg)
+        or (match.from_departure and (new_origin or not flight.from_departure))
+    )
+    flight.type_word, flight.model, flight.mass_kg = match.type_word, match.model, match.mass_kg
+    flight.forecast, flight.forecast_us = match.forecast, match.forecast_us
+    flight.period, flight.departure_us = match.period, match.departure_us
+    flight.match, flight.weight, flight.kep_pct = match.match, match.weight, match.kep_pct
+    flight.from_departure, flight.departure_seen = match.from_departure, match.departure_seen
+    flight.standard_atmosphere = match.standard_atmosphere
+    flight.nearest_rates = match.nearest_rates
+    flight.origin_ft, flight.destination_ft = match.origin_ft, match.destination_ft
+    for at in range(4):
+        flight.ends[at] = match.ends[at]
+    if new_origin or new_destination:
+        hz.aim(flight, match.ends)
+        _retrace(flight, new_origin, new_destination)
+    if match.edges[0] >= 0 or not match.has_references:
+        for kind in range(curves.CURVES + 1):
+            flight.edges[kind], flight.segments[kind] = max(match.edges[kind], 0), 0
+    _read_best(flight, world.nodes)
+    if starts:
+        _start_engines(flight, world)
