@@ -105,6 +105,14 @@ def test_sbs_agrees_with_a_plain_reading_of_a_real_log(real_data):
     assert table["time"].to_pylist() == [utc(f"{f[6].replace('/', '-')} {f[7]}") for f in lines]
 
 
+def test_sbs_as_a_spreadsheet_saves_it():
+    quoted = "".join('"' + line.replace(",", '", "') + '"\n' for line in SBS.splitlines()[:1])
+    german = SBS.replace(",", ";").replace("2024/05/31", "31.05.2024").replace("48.5", "48,5")
+    assert decode(quoted).rows[0] == decode(german).rows[0] == decode(SBS).rows[0]
+    with pytest.raises(InputError, match="date_order"):
+        decode(SBS.replace("2024/05/31", "05/06/2024"))
+
+
 def test_sbs_in_local_time():
     first = SBS.splitlines()[0]
     assert decode(first, timezone="Europe/Paris").rows[0]["time"] == utc("2024-05-31 12:00:01.25")
@@ -144,6 +152,7 @@ def test_so6_gives_a_shared_point_once_and_both_ends_of_a_gap():
 
 def test_a_radar_report():
     (row,) = decode(RADAR).rows
+    assert decode(RADAR.replace(";", ",")).rows == [row]
     assert (row["time"], row["aircraft"]) == (utc("2024-05-06 20:56:37"), "842")
     assert (row["icao24"], row["squawk"], row["altitude_ft"]) == ("49d2fd", "0401", 35000)
     assert (row["lat"], row["lon"], row["track_deg"]) == approx((-54.5, -27.258333, 64.51))
@@ -210,6 +219,11 @@ def test_a_table_falls_back_on_the_flight_key_then_the_callsign():
     assert [row.get("lon") for row in result.rows] == [1, None, -1]
     assert result.rows[0]["on_ground"] and "altitude_ft" not in result.rows[0]
     assert any("not six hex digits" in note for note in result.notes)
+
+
+def test_a_column_called_type_counts_only_for_what_looks_like_an_aircrafts():
+    rows = decode("callsign,type,lat,lon\nX1,a320,1,1\nX1,position,1,1\n").rows
+    assert [row.get("aircraft_type") for row in rows] == ["A320", None]
 
 
 def test_a_table_with_no_id_is_one_aircraft_and_says_so():

@@ -98,6 +98,11 @@ def test_plans_that_fit_equally_well_are_not_guessed_between():
     assert known.facts(NOON, callsign="KLM1", lat=47, lon=9).destination_code == "LIRF"
 
 
+def test_a_flight_number_beside_an_id_is_not_taken_for_a_callsign():
+    known = plans(flights="flight_id,flight,from,to\n7,KL1001,AMS,LHR\n")
+    assert known.facts(NOON, flight_key="7", callsign="KLM19K").destination_code == "EGLL"
+
+
 def test_a_list_with_only_dates_holds_for_the_whole_day():
     known = plans(flights="date,callsign,from,to\n2024-05-31,K1,AMS,LHR\n2024-06-01,K1,AMS,CDG\n")
     assert known.facts(micros("2024-05-31 23:00"), callsign="K1").destination_code == "EGLL"

@@ -49,9 +49,10 @@ def test_a_snapshot_is_timed_by_each_position():
         json.dumps(SNAPSHOT, indent=0).replace("\n", "\r\n") * 2,
         "\ufeff" + json.dumps(SNAPSHOT) * 2,
         json.dumps([SNAPSHOT] * 2),
+        json.dumps(SNAPSHOT).replace(str(NOW), "1.717164e9").replace("35000", '"35000"') * 2,
         (json.dumps({"ac": [FLYING, PARKED], "now": NOW * 1000}, indent=1) + "\n") * 2,
     ],
-    ids=["indented", "flat", "joined", "in a list", "time last"],
+    ids=["indented", "flat", "joined", "in a list", "respelled", "time last"],
 )
 def test_the_layout_of_documents_changes_nothing(text):
     assert without_lines(decode(text)) == without_lines(decode(json.dumps(SNAPSHOT))) * 2

@@ -26,7 +26,7 @@ _FORMATS = (*shared.FORMATS, "tdm")
 def convert(
     files: tuple[str, ...], to: str | None, output: Path | None, store: str | None, **options: Any
 ) -> None:
-    """Decode files into rows, one per message or detection, with no store.
+    """Decode files into rows, one per message, report or detection, with no store.
 
     \b
     wakeline convert feed.nm4 --to parquet -o messages.parquet

@@ -40,11 +40,11 @@ ADDRESS = text(
     "icao_address hex hex_ident icao_hex hex_code mode_s mode_s_code mode_s_hex icao address",
 )
 FLIGHT_KEY = text("flight_key", "flight_id ectrl_id fr24_id ifps_id track_id trajectory_id")
-CALLSIGN = text("callsign", "acid arcid ident airliner flight")
+CALLSIGN = text("callsign", "acid arcid flt_id ident airliner flight")
 TYPE = text(
     "aircraft_type",
     "aircraft_type_icao typecode icao_type icao_type_code type_designator ac_type equip "
-    "aircraft_model t",
+    "aircraft_model",
 )
 REGISTRATION = text("registration", "reg tail_number tail ac_registration r")
 ORIGIN = text(
@@ -88,24 +88,24 @@ ON_GROUND = number("on_ground", "is_on_ground ground gnd", low=-1, high=1, words
 MEASURES = (LAT, LON, ALTITUDE, GNSS_ALTITUDE, SPEED, TRACK, VERTICAL_RATE)
 
 
-def _where(words: pa.Array, pattern: str) -> pa.Array:
+def matching(words: pa.Array, pattern: str) -> pa.Array:
     return pc.if_else(pc.match_substring_regex(words, pattern), words, None)
 
 
 def _name(words: pa.Array) -> pa.Array:
-    words = pc.ascii_upper(pc.utf8_trim(words, " \t\0@_'"))
-    return _where(words, "[0-9A-Z]")
+    words = pc.ascii_upper(pc.utf8_trim(words, " \xa0\t\0@_'"))
+    return matching(words, "^[ -~]*[0-9A-Z][ -~]*$")
 
 
 def _address(words: pa.Array) -> pa.Array:
     """A spreadsheet drops leading zeros, and pandas adds `.0`. A tilde marks a non-ICAO one."""
     words = pc.replace_substring_regex(pc.ascii_lower(words), r"^[ ']+|^0x|\.0$|[ ']+$", "")
-    return pc.ascii_lpad(_where(words, "^(~[0-9a-f]{6}|[0-9a-f]{1,6})$"), 6, "0")
+    return pc.ascii_lpad(matching(words, "^(~[0-9a-f]{6}|[0-9a-f]{1,6})$"), 6, "0")
 
 
 def _squawk(words: pa.Array) -> pa.Array:
-    words = pc.replace_substring_regex(words, r"\.0$", "")
-    return pc.ascii_lpad(_where(words, "^[0-7]{1,4}$"), 4, "0")
+    words = pc.replace_substring_regex(words, r"[.,]0$|[., ]", "")
+    return pc.ascii_lpad(matching(words, "^[0-7]{1,4}$"), 4, "0")
 
 
 def _code(words: pa.Array) -> pa.Array:
@@ -117,7 +117,7 @@ def _code(words: pa.Array) -> pa.Array:
 _SPELLINGS: Mapping[str, Callable[[pa.Array], pa.Array]] = {
     "icao24": _address,
     "squawk": _squawk,
-    "flight_key": lambda words: _where(
+    "flight_key": lambda words: matching(
         pc.replace_substring_regex(words, r"^(\d+)\.0$", r"\1"), "."
     ),
     **dict.fromkeys(("callsign", "registration", "airline"), _name),
@@ -174,7 +174,7 @@ def tidy_records(records: Sequence[dict[str, Any]]) -> pa.RecordBatch:
 def in_hex(decimals: pa.Array) -> pa.Array:
     """Flightradar24's archives give addresses and squawks as the decimal value of their digits."""
     distinct = decimals.dictionary_encode()
-    codes = _where(distinct.dictionary, "^[0-9]{1,8}$").to_pylist()
+    codes = matching(distinct.dictionary, "^[0-9]{1,8}$").to_pylist()
     digits = pa.array([code and f"{int(code):x}" for code in codes], pa.string())
     return digits.take(distinct.indices)
 

@@ -106,10 +106,10 @@ class _State(msgspec.Struct, array_like=True):
     squawk: _Text
 
 
-_read_aircraft = msgspec.json.Decoder(_Aircraft).decode
-_read_point = msgspec.json.Decoder(_Point).decode
-_read_flightradar = msgspec.json.Decoder(_Flightradar).decode
-_read_state = msgspec.json.Decoder(_State).decode
+_read_aircraft = msgspec.json.Decoder(_Aircraft, strict=False).decode
+_read_point = msgspec.json.Decoder(_Point, strict=False).decode
+_read_flightradar = msgspec.json.Decoder(_Flightradar, strict=False).decode
+_read_state = msgspec.json.Decoder(_State, strict=False).decode
 
 
 def _either(value: Any, other: Any) -> Any:
@@ -118,7 +118,9 @@ def _either(value: Any, other: Any) -> Any:
 
 def _height(altitude: float | _Text, column: str = "altitude_ft") -> Record:
     if isinstance(altitude, str):
-        return {"on_ground": altitude == "ground" or None}
+        if "ground" in altitude.lower():
+            return {"on_ground": True}
+        altitude = float(altitude) if altitude else None
     return {} if altitude is None else {column: altitude, "on_ground": False}
 
 

@@ -69,7 +69,7 @@ _DEPARTURE = Column(
 )
 _ARRIVAL_NAMES = "arrival_time filed_arrival_time landing_time sta eta ata last_seen end_time stop"
 _ARRIVAL = Column("arrival", TIME, _ARRIVAL_NAMES.split(), units=ZONE_SUFFIXES)
-_TYPE = replace(fields.TYPE, aliases=(*fields.TYPE.aliases, "type"))
+_TYPE = replace(fields.TYPE, aliases=(*fields.TYPE.aliases, "t", "type"))
 _AIRPORTS = tuple(
     replace(column, aliases=(*column.aliases, alias), required=True)
     for column, alias in ((fields.ORIGIN, "departure"), (fields.DESTINATION, "arrival"))
@@ -211,6 +211,8 @@ def _list_header(sample: Sample) -> tuple[Header, list[Column]]:
         cause = str(error).rpartition(";")[0]
         raise InputError(f"{cause}; give ALLFT+, SO6, or a table with those columns.") from None
     ids = list(_IDS)
+    if header.find(fields.FLIGHT_KEY):  # then `flight` is more likely the number on the ticket
+        ids[1] = replace(ids[1], aliases=[name for name in ids[1].aliases if name != "flight"])
     if header.has("aircraft_id", "equip"):
         ids[2] = replace(fields.ADDRESS, aliases=("aircraft_id",))
     if not any(map(header.find, ids)):

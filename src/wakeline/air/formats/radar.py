@@ -21,17 +21,19 @@ _LAYOUT = (
     *(text("position"), number("level", low=-25, high=1300), None, text("squawk")),  # 13-16
     *(fields.SPEED, text("heading"), None, None, None, text("icao24")),  # 17-22
 )
-_LINE = re.compile(rb"\d*;\d*;(\d\d/\d\d/\d\d [\d:]{8};){2}([^;]*;){17}")
-_HEADING = r"^(?P<degrees>\d{1,3}) (?P<minutes>\d\d)'(?P<seconds>\d\d)"
+_LINE = re.compile(rb'([;,\t])(?:[ "]*\d\d/\d\d/\d\d [\d:]{8}"?\1){2}(?:[^;,\t]*\1){17}')
+_POSITION = re.compile(rb"\d{6}[NS] \d{7}[EW]")
+_HEADING = r"^(?P<degrees>\d{1,3}) (?P<minutes>\d\d)\D(?P<seconds>\d\d)"
 
 
-def is_radar(lines: list[bytes]) -> bool:
-    return any(map(_LINE.match, lines))
+def radar_separator(lines: list[bytes]) -> str | None:
+    found = (_LINE.search(line, 0, 512) for line in lines if _POSITION.search(line, 0, 512))
+    return next((match[1].decode() for match in found if match), None)
 
 
 class RadarDecoder(HeadlessTable):
-    def __init__(self, sample: Sample) -> None:
-        super().__init__(sample, _LAYOUT, ";", len(_LAYOUT))
+    def __init__(self, sample: Sample, separator: str | None) -> None:
+        super().__init__(sample, _LAYOUT, separator or ";", len(_LAYOUT))
         self.format = "radar CPR"
 
     def refine(self, columns: dict[str, pa.Array], records: Records) -> dict[str, pa.Array]:

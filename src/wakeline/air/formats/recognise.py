@@ -3,7 +3,7 @@
 from wakeline.air.formats.allft import FlownProfiles, is_allft
 from wakeline.air.formats.fields import first_lines
 from wakeline.air.formats.mode_s import ModeSDecoder, is_hex
-from wakeline.air.formats.radar import RadarDecoder, is_radar
+from wakeline.air.formats.radar import RadarDecoder, radar_separator
 from wakeline.air.formats.sbs import SbsDecoder, sbs_separator
 from wakeline.air.formats.snapshots import SnapshotDecoder, snapshot_format
 from wakeline.air.formats.so6 import So6Decoder, so6_width
@@ -45,8 +45,8 @@ def _by_own_format(sample: Sample) -> Decoder | None:
         return SbsDecoder(sample, separator)
     if is_it("so6", width := so6_width(lines)):
         return So6Decoder(sample, width)
-    if is_it("cpr", is_radar(lines)):
-        return RadarDecoder(sample)
+    if is_it("cpr", mark := radar_separator(lines)):
+        return RadarDecoder(sample, mark)
     if is_it("allft", is_allft(sample.name, lines)):
         return FlownProfiles()
     if is_it("json", name := snapshot_format(lines)):

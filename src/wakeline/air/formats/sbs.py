@@ -1,6 +1,7 @@
 """SBS-1, the BaseStation messages that receivers send on port 30003."""
 
 import re
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -38,9 +39,9 @@ _ZONE_STEP_US = 15 * MINUTE_US
 _MESSAGE, _GNSS_MESSAGE, _FOREIGN, _MISSHAPEN = range(4)
 _REASONS = {_FOREIGN: "not an SBS message", _MISSHAPEN: "not 22 fields"}
 _MSG, _MLAT = (int.from_bytes(word, "little") for word in (b"MSG", b"MLAT"))
-_SPACE, _HASH, _TWO, _H = b" #2H"
-_LINE = re.compile(rb"(?:MSG|MLAT)([,;\t])[1-8]\1(?:[^,;\t]*\1){18}")
-_NO_REPORT = re.compile(rb"(\xef\xbb\xbf)?[\s,;\0]*($|#)|.{0,64}\b(SEL|ID|AIR|STA|CLK)[,;\t]")
+_SPACE, _QUOTE, _HASH, _TWO, _H = b' "#2H'
+_LINE = re.compile(rb'(?:MSG|MLAT)"?([,;\t])[ "]*[1-8]"?\1(?:[^,;\t]*\1){18}')
+_NO_REPORT = re.compile(rb'(\xef\xbb\xbf)?[\s,;"\0]*($|#)|.{0,64}\b(SEL|ID|AIR|STA|CLK)"?[,;\t]')
 
 
 def sbs_separator(lines: list[bytes]) -> int | None:
@@ -58,21 +59,33 @@ class SbsDecoder:
     def __init__(self, sample: Sample, separator: int | None) -> None:
         self._separator = separator or ord(",")
         self._times = TimeColumn(sample.settings.get(DATE_ORDER.name, DATE_ORDER.default))
-        self._times.small_numbers = "wrong"
         self._local_times = LocalTimes(sample.timezone)
         columns = [c for c in (*fields.MEASURES, fields.ON_GROUND) if c.name in _NUMBERS]
         self._numbers = NumberColumns(columns)
         self._numbers.bind(_NUMBERS, dict.fromkeys(_NUMBERS, 1.0))
+        # A spreadsheet may have respelled the numbers and the dates.
+        split = (self._messages(lines)[:2] for lines in sample.read())
+        surveyed = (part for part in split if len(part[0]))
+        if first := next(surveyed, None):
+            self._numbers.survey(first[0])
+            self._times.field = _GENERATED
+            self._times.survey(chain([first], surveyed), sample.name, "auto")
+        self._times.small_numbers = "wrong"
 
-    def decode(self, lines: Lines) -> Decoded:
+    def _messages(self, lines: Lines) -> tuple[Cells, Array, Array]:
+        """The cells and the numbers of the lines that are messages, and the kind of every line."""
         data, offsets = padded_text(lines.text)
         edges, kinds = np.empty((len(lines), _WIDTH + 1), np.int32), np.empty(len(lines), np.uint8)
         data.flags.writeable = True
         _split(data, offsets, self._separator, edges, kinds)
         data.flags.writeable = False
+        found = np.flatnonzero(kinds <= _GNSS_MESSAGE)
+        cells = Cells(data, edges if len(found) == len(lines) else edges[found])
+        return cells, lines.first + found, kinds
+
+    def decode(self, lines: Lines) -> Decoded:
+        cells, numbers, kinds = self._messages(lines)
         is_message = kinds <= _GNSS_MESSAGE
-        numbers = lines.first + np.flatnonzero(is_message)
-        cells = Cells(data, edges if len(numbers) == len(lines) else edges[is_message])
         columns, faults = self._read(cells, kinds[is_message] == _GNSS_MESSAGE)
 
         reasons = {}
@@ -135,28 +148,28 @@ class SbsDecoder:
 
 
 @inline
-def _message_start(data: Array, start: int, end: int, separator: int) -> int:
+def _message_start(data: Array, start: int, end: int) -> int:
     for at in range(start, min(end - 4, start + _LONGEST_PREFIX + 4)):
-        if first_bytes(data, at, at + 4) == _MSG | separator << 24:
-            return at
-        if first_bytes(data, at, at + 5) == _MLAT | separator << 32:
+        if first_bytes(data, at, at + 3) == _MSG or first_bytes(data, at, at + 4) == _MLAT:
             return at
     return -1
 
 
 @kernel
 def _split(data: Array, offsets: Array, separator: int, edges: Array, kinds: Array) -> None:
-    """Also blanks the separators within times, and the H that marks a value as from GNSS."""
+    """Also blanks quotes, the separators within times, and the H after a GNSS value."""
     for line in range(len(kinds)):
         start, end, row = item(offsets, line), item(offsets, line + 1), edges[line]
-        message = _message_start(data, start, end, separator)
+        message = _message_start(data, start, end)
         if message < 0 or item(data, start) == _HASH:
             kinds[line] = _FOREIGN
             continue
         row[0], row[1] = start - 1, message - 1
         field, count = 2, 0
         for block in range(message, end, BLOCK):
-            found = matches(data, block, end, separator)
+            found, quotes = matches(data, block, end, separator), matches(data, block, end, _QUOTE)
+            while quotes:
+                data[np.uint64(block + lowest_bit(quotes))], quotes = _SPACE, quotes & (quotes - 1)
             while found:
                 at, found, count = block + lowest_bit(found), found & (found - 1), count + 1
                 if count in (7, 9):

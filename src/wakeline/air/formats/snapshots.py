@@ -30,7 +30,7 @@ _SIGNS = {
 }
 _A_FLIGHT = re.compile(rb'\[\s*"')
 _KEY = re.compile(rb'"([\w~-]{1,40})"\s*:\s*$')
-_TIME = re.compile(rb'"(?:now|timestamp)"\s*:\s*(\d{1,14}(?:\.\d+)?)')
+_TIME = re.compile(rb'"(?:now|timestamp)"\s*:\s*"?(\d{1,14}(?:\.\d+)?(?:[eE]\+?\d\d?)?)[\s",}]')
 _NAMES = {b"icao": "icao24", b"r": "registration", b"t": "aircraft_type"}
 _NAME = re.compile(rb'"(icao|r|t)"\s*:\s*"([ -!#-~]{1,20})"')
 _NOTHING = re.compile(rb"(\xef\xbb\xbf)?[\s,\[\]{}]*$")
@@ -38,7 +38,8 @@ _MILLISECONDS_FROM = 1e11
 
 
 def snapshot_format(lines: list[bytes]) -> str | None:
-    start = b"".join(line[:8192] for line in lines).lstrip(b" \t\r\n[")[:8192]
+    unmarked = (line for line in lines if not line.startswith((b"#", b"//", b"```")))
+    start = b"".join(line[:8192] for line in unmarked).lstrip(b" \t\r\n[")[:8192]
     names = (name for name, sign in _SIGNS.items() if sign.search(start))
     return next(names, None) if start.startswith(b"{") else None
 
@@ -134,7 +135,7 @@ class _Reading:
             if time := _TIME.search(self._data, start, end):
                 count = float(time[1])
                 envelope.time_s = count / 1000 if count > _MILLISECONDS_FROM else count
-                heads.update(self._lines(*time.span()))
+                heads.update(self._lines(*time.span(1)))
             for name in _NAME.finditer(self._data, start, end):
                 setattr(envelope, _NAMES[name[1]], name[2].decode())
                 heads.update(self._lines(*name.span()))

@@ -78,8 +78,10 @@ class PositionTable(TableReader):
         if _of_ships(header):
             raise InputError(f"{sample.name} is a table of ships; give it to `wakeline run sea`.")
         columns = [*_USUAL, *((LAT, LON) if header.find(LAT) else (_POSITION,))]
-        # In a table that is not readsb's, `t` is more likely the time.
-        columns.append(fields.TYPE if header.has("hex") else _without_alias(fields.TYPE, "t"))
+        # To readsb `t` is the aircraft's type, and `type` is the message's.
+        self._loose_type = not header.has("hex") and not header.find(fields.TYPE)
+        last_resort = ["t"] if header.has("hex") else ["type"]
+        columns.append(replace(fields.TYPE, aliases=(*fields.TYPE.aliases, *last_resort)))
         if not header.find(ALTITUDE):
             columns.append(_LEVEL)
         ids = [column for column in _IDS if header.find(column)]
@@ -130,6 +132,8 @@ class PositionTable(TableReader):
             for name in _FROM_SI.keys() & columns.keys():
                 values = np.round(to_numpy(columns[name]) * _FROM_SI[name], 6)
                 columns[name] = to_arrow(values, pa.float64())
+        if self._loose_type and (kinds := columns.get("aircraft_type")) is not None:
+            columns["aircraft_type"] = fields.matching(kinds, r"^(?i)[A-Z][A-Z0-9]{1,3}$")
         written = columns.get("icao24")
         columns = fields.tidy(columns)
         if written is not None:
@@ -137,10 +141,6 @@ class PositionTable(TableReader):
         records.refuse(nulls(columns["aircraft"]), "no aircraft id")
         _settle_time(columns, count)
         return columns
-
-
-def _without_alias(column: Column, alias: str) -> Column:
-    return replace(column, aliases=[name for name in column.aliases if name != alias])
 
 
 def _key_by_content(sample: Sample, header: Header) -> str:
