@@ -98,6 +98,7 @@ def test_rates_read_the_same_however_they_are_saved(rates):
         ("AA\t2020/03/01\t2020/02/01\t1\n", "ends before it starts"),
         ("zone,rate\nAA,5000\n", "if that is cents"),
         ("zone,rate\nAA,50\nBB,\n", "Line 3 of rates"),
+        ("zone,month,rate\nAA,1,50\nAA,2,60\n", "several rates"),
         ("zone,rate\nCC,50\n", "No zone in rates"),
     ],
 )

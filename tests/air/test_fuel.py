@@ -65,6 +65,15 @@ def test_neither_the_interval_nor_the_usual_noise_matters_much(a320, interval_s,
     assert states["fuel_kg"][-1] == pytest.approx(exact, rel=0.005 if reported else 0.03)
 
 
+def test_a_gap_that_ends_at_the_gate_burns_nothing_and_one_spent_holding_does(a320):
+    lon = [0, 0.03, 0.05]
+    taxied = burn_along(a320, 60_000, [0, 40, 640], 0, lon, [500, 0, np.nan], [150, 140, np.nan])
+    assert taxied["fuel_kg"][2] == taxied["fuel_kg"][1] > 0
+    held = burn_along(a320, 60_000, [0, 600], 0, [0, 0.02], 8000, 235)
+    seen = burn_along(a320, 60_000, [0, 600], 0, [0, 600 * 235 * DEGREES_PER_KT_S], 8000, 235)
+    assert held["fuel_kg"][1] == pytest.approx(seen["fuel_kg"][1], rel=0.03)
+
+
 def test_speeds_that_the_positions_belie_are_not_believed(a320):
     seconds = np.arange(0, 1800, 5)
     lon, spoofed = 440 * seconds * DEGREES_PER_KT_S, np.where(seconds % 400 < 200, 440, 60)

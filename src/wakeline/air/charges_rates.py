@@ -20,7 +20,7 @@ _EUROS = {"eur": 1.0, "euro": 1.0, "euros": 1.0, "cents": 0.01, "eur cents": 0.0
 _DEAREST_EUR = 1000  # ten times any real rate, and less than most are in cents
 _COLUMNS = (
     Column("zone", pa.string(), ("zone", "charging zone", "code", "name"), True, True),
-    Column("eur", pa.float64(), ("unit rate", "rate"), True, True, _EUROS, low=0),
+    Column("rate", pa.float64(), ("unit rate", "rate"), True, True, _EUROS, low=0),
     Column("start", TIME, ("valid from", "from", "first day", "start", "start date"), vital=True),
     Column("end", TIME, ("valid to", "to", "last day", "end", "end date", "until"), vital=True),
 )
@@ -79,15 +79,20 @@ def _table_rates(name: str, content: bytes, settings: Settings) -> list[Rate]:
     table = read_table(name, content, _COLUMNS, settings)
     for column in {"start", "end"} & {*table.column_names}:
         table = table.drop(column).append_column(column, table[column].cast(pa.int64()))
+    if "start" not in table.column_names and len(table["zone"].unique()) < len(table):
+        raise InputError(
+            f"{name} has several rates for one zone but no days; "
+            "add the columns valid_from and valid_to."
+        )
     rates = []
     for row in table.to_pylist():
-        if row["eur"] > _DEAREST_EUR:
+        if row["rate"] > _DEAREST_EUR:
             raise InputError(
-                f"The rate of {row['zone']} in {name} is {row['eur']:g} euros; "
+                f"The rate of {row['zone']} in {name} is {row['rate']:g} euros; "
                 "if that is cents, call the column unit_rate_cents."
             )
         start_us, last_us = row.get("start"), row.get("end")
         end_us = _ALWAYS_US if last_us is None else (last_us // _DAY_US + 1) * _DAY_US
         start_us = -_ALWAYS_US if start_us is None else start_us
-        rates.append(Rate(row["zone"].strip().upper(), start_us, end_us, row["eur"]))
+        rates.append(Rate(row["zone"].strip().upper(), start_us, end_us, row["rate"]))
     return rates

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wakeline.air.atmosphere import FOOT_M, between, impact_pa, mach_at, sound_m_s
+from wakeline.air.atmosphere import FOOT_M, between, density_kg_m3, impact_pa, mach_at, sound_m_s
 from wakeline.air.performance_model import Record, flow_kg_s
 from wakeline.air.weather import STANDARD, Grids, weather_at
 from wakeline.geo.sphere import KNOT_M_S, arc_m, unit_vector
@@ -32,6 +32,10 @@ _SPEED_WINDOW_S = 60.0
 _LONGEST_PART_S = 150.0
 _MOST_PARTS = 400
 _OVERSPEED = 1.15  # of the greatest Mach number, leaving room for a wind that is not known
+# As shares of the landing speed: too slow to be in the air, or to have flown straight; and a hold.
+_ROLLING, _CIRCLING, _HOLDING = 0.6, 0.9, 1.5
+_HIGHEST_RUNWAY_M = 4500.0
+_SEA_LEVEL_KG_M3 = 1.225
 _RESERVE_S = 45 * 60
 _CLIMB_ALLOWANCE = 1.01  # what climb and descent together burn beyond a cruise, by mass
 
@@ -80,7 +84,8 @@ def burn_step(
 ) -> None:
     """Fly on to a later point. A missing altitude is the last one; positions give a missing speed.
 
-    Nothing is burnt before the first altitude. A long step is flown in parts, on a great circle.
+    Nothing is burnt before the first altitude, nor in taxiing. A long step is flown in parts, on
+    a great circle.
     """
     seconds = (time_us - burn.time_us) * 1e-6
     if seconds <= 0:
@@ -104,21 +109,36 @@ def burn_step(
             at_us = burn.time_us + int(share * seconds * 1e6)
             u, v, warmer_k = weather_at(grids, forecast, at_us, at_lat, at_lon, middle_m)
         fastest = _OVERSPEED * model.mmo * sound_m_s(middle_m, warmer_k)
+        slowest = (
+            model.slow_kt
+            * KNOT_M_S
+            * math.sqrt(_SEA_LEVEL_KG_M3 / density_kg_m3(middle_m, warmer_k))
+        )
         if math.isnan(burn.settled_m_s):
-            burn.settled_m_s = min(_airspeed(burn, burn.ground_m_s, u, v), fastest)
-        tas_m_s = min(_airspeed(burn, between(from_m_s, to_m_s, share), u, v), fastest)
+            burn.settled_m_s = min(max(_airspeed(burn, burn.ground_m_s, u, v), slowest), fastest)
         end = (part + 1) / parts
+        tas_m_s = min(_airspeed(burn, between(from_m_s, to_m_s, share), u, v), fastest)
         end_m_s = min(_airspeed(burn, between(from_m_s, to_m_s, end), u, v), fastest)
+        burn.tas_kt = end_m_s / KNOT_M_S
+
+        rolling = _ROLLING * slowest
+        on_ground = tas_m_s < rolling and not ground_speed_kt * KNOT_M_S > rolling
+        on_ground &= middle_m < _HIGHEST_RUNWAY_M
+        if tas_m_s < _CIRCLING * slowest and parts > 1:  # it has been holding, unseen
+            slowest *= _HOLDING
+        slowest = min(slowest, fastest)
+        tas_m_s, end_m_s = max(tas_m_s, slowest), max(end_m_s, slowest)
 
         pace = 1 / max(seconds / parts, _SETTLING_S)
         climb_m_s = pace * (between(burn.altitude_m, to_m, end) - burn.settled_m)
         gain_m_s2 = pace * (end_m_s - burn.settled_m_s)
         flow = flow_kg_s(model, burn.mass_kg, middle_m, tas_m_s, warmer_k, climb_m_s, gain_m_s2)
+        flow = 0.0 if on_ground else flow
         burn.settled_m += climb_m_s * seconds / parts
         burn.settled_m_s += gain_m_s2 * seconds / parts
         burn.fuel_kg += flow * seconds / parts
         burn.mass_kg = max(burn.mass_kg - flow * seconds / parts, model.empty_kg)
-        burn.flow_kg_s, burn.tas_kt = flow, end_m_s / KNOT_M_S
+        burn.flow_kg_s = flow
     burn.time_us, burn.altitude_m, burn.ground_m_s = time_us, to_m, to_m_s
     burn.x, burn.y, burn.z = x, y, z
 

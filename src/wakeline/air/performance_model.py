@@ -52,7 +52,7 @@ MODEL = np.dtype(
 | heavy_ceiling_ft, ceiling_ft_kg | The ceiling at `mtow_kg`, and its rise per kg less |
 | liftoff_kt ... mach | Usual calibrated airspeeds: at lift-off, at touchdown, and by phase |
 | hot_from_k, hot_loss_k | Thrust falls by this share per kelvin, from so far above standard |
-| idle_kg_s, idle_loss_m | The least flow of a descent at sea level, and the share it loses per metre |
+| idle_kg_s, idle_loss_m | Idle flow at sea level, and the share that it loses per metre |
 | cd0, cd2 | Drag polars: clean, approach, landing |
 | flaps_kt | The least speeds, at `mtow_kg`, of the clean and the approach polar; 0 for none |
 | flow_kg_s, flow_by_speed | Fuel flow by thrust, times a quadratic in true airspeed (m/s) |
