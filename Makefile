@@ -11,6 +11,8 @@ demo: .venv/installed
 	$(BIN)/wakeline simulate sea -o demo/traffic.nm4 --zones demo/reserves.geojson
 	rm -rf demo/store
 	$(BIN)/wakeline run sea demo/traffic.nm4 --zones demo/reserves.geojson --store demo/store
+	$(BIN)/wakeline simulate air -o demo/flights.sbs --plans demo/plans.ALL_FT+
+	$(BIN)/wakeline run air demo/flights.sbs --flights demo/plans.ALL_FT+ --store demo/store
 	$(BIN)/wakeline simulate space -o demo/radar
 	rm -f demo/released.csv
 	$(BIN)/wakeline run space demo/radar/detections.csv --sensor demo/radar/sensor.json \

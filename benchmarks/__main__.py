@@ -4,7 +4,7 @@ import platform
 import sys
 from importlib.metadata import version
 
-from benchmarks import decoding, live, loading, radar, startup
+from benchmarks import air, decoding, live, loading, radar, startup
 
 PARTS = {
     "decoding": decoding.main,
@@ -12,6 +12,10 @@ PARTS = {
     "memory": loading.memory,
     "live": live.main,
     "startup": startup.main,
+    "air": air.main,
+    "air-europe": air.europe,
+    "air-day": air.day,
+    "air-live": air.live,
     "radar": radar.main,
     "radar-http": radar.http,
     "radar-memory": radar.memory,

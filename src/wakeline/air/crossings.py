@@ -197,7 +197,7 @@ def _cross(
             altitude_ft = points[_FT, cause] if has_altitude or not flight.known else a[_FT]
             b = points[0, cause], points[1, cause], points[2, cause], altitude_ft, points[4, cause]
             if points[6, cause]:
-                _move(flight, found, np.int64(0), a, cause, rows, counts)
+                _move(flight, found, np.int64(0), a, cause, rows, counts)  # type: ignore[arg-type]
             if points[6, cause] or not flight.known or math.isnan(a[_FT]):
                 a = b
             flight.known, flight.position = 1, points[5, cause]

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from wakeline.air.horizontal import apart_km, measure_route
 from wakeline.air.references_points import nearest
 from wakeline.air.track_state import fields
+from wakeline.core.blocks import item
 from wakeline.core.columns import Array, to_numpy
 from wakeline.geo.sphere import EARTH_RADIUS_M, unit_vector
 from wakeline.jit import inline, kernel
@@ -117,12 +118,10 @@ def _thin(
 @inline
 def _spans(nodes: Array, first: int, last: int) -> bool:
     a, b = nodes[first], nodes[last]
-    dx, dy, dz = np.float64(b.x - a.x), np.float64(b.y - a.y), np.float64(b.z - a.z)
-    squared = dx * dx + dy * dy + dz * dz
     for at in range(first + 1, last):
         p = nodes[at]
-        share = ((p.x - a.x) * dx + (p.y - a.y) * dy + (p.z - a.z) * dz) / squared
-        x, y, z = a.x + share * dx, a.y + share * dy, a.z + share * dz
+        share = _share(a, b, p.x, p.y, p.z)
+        x, y, z = a.x + share * (b.x - a.x), a.y + share * (b.y - a.y), a.z + share * (b.z - a.z)
         scale = 1 / math.sqrt(x * x + y * y + z * z)
         aside = (x * scale - p.x) ** 2 + (y * scale - p.y) ** 2 + (z * scale - p.z) ** 2
         if not (0 <= share <= 1 and aside <= _ASIDE**2):
@@ -135,15 +134,27 @@ def _spans(nodes: Array, first: int, last: int) -> bool:
 
 
 @inline
-def read(nodes: Array, flight: Any, kind: int, point: Any, values: Array) -> None:
-    """Put a curve's values at its point nearest to another into `values`. NaN if there is none."""
-    first, end = flight.edges[kind], flight.edges[kind + 1]
+def _share(a: Any, b: Any, x: float, y: float, z: float) -> float:
+    """How far along a segment a place lies."""
+    dx, dy, dz = np.float64(b.x) - a.x, np.float64(b.y) - a.y, np.float64(b.z) - a.z
+    return float(((x - a.x) * dx + (y - a.y) * dy + (z - a.z) * dz) / (dx * dx + dy * dy + dz * dz))
+
+
+@inline
+def read(nodes: Array, flight: Any, kind: int, point: Any, search: bool, values: Array) -> None:
+    """Put a curve's values at its point nearest to another into `values`. NaN if there is none.
+
+    Unless told to `search`, it stays with the last segment for as long as the point is abeam.
+    """
+    first, end, segment = flight.edges[kind], flight.edges[kind + 1], item(flight.segments, kind)
     if end - first < 2:
         for value in range(len(VALUES)):
             values[value] = math.nan
         return
-    segment, share = nearest(nodes[first:end], flight.segments[kind], point[0], point[1], point[2])
-    flight.segments[kind] = segment
-    a, b = nodes[first + segment], nodes[first + segment + 1]
+    x, y, z = point[0], point[1], point[2]
+    share = _share(nodes[first + segment], nodes[first + segment + 1], x, y, z)
+    if search or not 0 < share < 1:
+        flight.segments[kind], share = nearest(nodes[first:end], segment, x, y, z)
+    a, b = nodes[first + flight.segments[kind]], nodes[first + flight.segments[kind] + 1]
     for value in range(len(VALUES)):
         values[value] = a.values[value] + share * (b.values[value] - a.values[value])

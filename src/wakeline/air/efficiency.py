@@ -69,6 +69,9 @@ class EfficiencyStage:
         written = {}
         if len(rows):
             columns = fields_of(rows) | {name: positions[name] for name in _PASSED}
+            has_model = ~np.isnan(columns["fuel_kg"])
+            for name in ("standard_atmosphere", "nearest_rates"):
+                columns[name] = to_arrow(columns[name], pa.bool_(), has_model)
             written[EFFICIENCY.name] = record_batch(EFFICIENCY.columns, columns)
         if len(summaries):
             written[FLIGHTS.name] = _flights(matches, summaries)

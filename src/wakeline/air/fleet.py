@@ -46,11 +46,11 @@ class Fleet:
     def columns(self, rows: Array) -> dict[str, pa.Array | Array]:
         """The fields of records, with `aircraft` and `flight` from `slot` and `start_us`."""
         columns = fields_of(rows)
-        aircraft = self.keys().take(rows["slot"])
+        aircraft = self.keys().take(columns["slot"])
         data, offsets = padded_text(aircraft)
         ends = offsets + np.arange(len(offsets), dtype=np.int32) * np.int32(_STAMP)
         names = np.empty(ends[-1] + 2 * BLOCK, np.uint8)
-        _name_flights(data, offsets, np.ascontiguousarray(rows["start_us"]), names)
+        _name_flights(data, offsets, columns["start_us"], names)
         return columns | {"aircraft": aircraft, "flight": text_column(names[: ends[-1]], ends)}
 
     def snapshot(self) -> pa.Table:
@@ -79,7 +79,13 @@ def _flattened(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def fields_of(rows: Array) -> dict[str, pa.Array | Array]:
-    return {name: rows[name] for name in rows.dtype.names or ()}
+    """Copied a few rows at a time, so that each row is fetched from memory once."""
+    views = {name: rows[name] for name in rows.dtype.names or ()}
+    columns = {name: np.empty(view.shape, view.dtype) for name, view in views.items()}
+    for start in range(0, len(rows), _FEW):
+        for name, column in columns.items():
+            column[start : start + _FEW] = views[name][start : start + _FEW]
+    return columns
 
 
 def in_order(rows: Array) -> Array:

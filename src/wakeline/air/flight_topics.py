@@ -5,7 +5,7 @@ import pyarrow as pa
 from wakeline.air.levels import PHASE_COLUMNS
 from wakeline.air.track_topics import LEGS, OF_FLIGHT, POSITIONS, SPAN, typed
 from wakeline.core.columns import TIME
-from wakeline.core.topic import TURN, Parents, Topic
+from wakeline.core.topic import TURN, Citation, Parents, Topic
 
 _TEXT, _FLAG, _F32, _F64 = pa.string(), pa.bool_(), pa.float32(), pa.float64()
 _OF_LEG = [TURN, ("leg", pa.int64())]
@@ -46,6 +46,11 @@ MATCHES = Topic(
     by="aircraft",
     key="flight",
     parents=(Parents(LEGS.name, "leg"),),
+    cites=(
+        Citation("plan", ("plan_file", "plan_line", "plan_sha256")),
+        Citation("weather", ("weather", "forecast_time", "standard_atmosphere")),
+        Citation("model", ("model", "substitute", "start_mass_kg")),
+    ),
 )
 
 REFERENCE_TOTALS = ("distance_km", "time_s", "fuel_kg", "charges_eur", "cost_eur")

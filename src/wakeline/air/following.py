@@ -4,6 +4,8 @@ closes its flights."""
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from wakeline.air import cleaning, splitting
 from wakeline.air import track_state as ts
 from wakeline.air.track_state import Fix, Limits, load, store
@@ -65,6 +67,12 @@ def _tell(craft: Any, status: int, out: Out) -> None:
     leg.from_ground, leg.on_ground = craft.from_ground, craft.phase == ts.LANDED
     for word in range(ts.WORDS):
         leg.particulars[word] = craft.particulars[word]
+
+
+@inline
+def _chance(fix: Fix) -> float:
+    """From 0 to 1, so that flights first seen together are not all revised together."""
+    return (fix.x + fix.y) * 1e6 % 1.0
 
 
 @inline
@@ -146,7 +154,8 @@ def _accept(craft: Any, fix: Fix, onward_kt: float, jumped: bool, limits: Limits
         changed |= splitting.adopt_particulars(craft, fix.time_us)
     if changed or (airborne and fix.time_us >= craft.due_us):
         _tell(craft, ts.IS_AIRBORNE if airborne else ts.HAS_LANDED, out)
-        craft.due_us = fix.time_us + limits.update_us
+        share = 0.5 + _chance(fix) / 2 if changed else 1.0
+        craft.due_us = fix.time_us + share * limits.update_us
 
 
 @kernel
@@ -224,7 +233,8 @@ def _mark(crafts: Array, kind: int, limits: Limits, out: Out) -> None:
             continue
         out.now[_SLOT] = slot
         if kind == _SETUP:  # a plan may have come; flights look for it over the next minute
-            craft.due_us = min(craft.due_us, craft.heard_us + craft.start_us % MINUTE_US)
+            wait_us = np.int64(_chance(load(craft.last)) * MINUTE_US)
+            craft.due_us = min(craft.due_us, craft.heard_us + wait_us)
             continue
         if craft.holding:
             waited_us = now_us - craft.held[0]

@@ -173,7 +173,7 @@ def aim(flight: Any, ends: Any) -> None:
 _ROUTE = np.dtype(PASSAGE)
 
 
-def measure_route(lats: Array, lons: Array, ends: tuple[float, float, float, float]) -> Array:
+def measure_route(lats: Array, lons: Array, ends: Any) -> Array:
     """The en-route distances flown and achieved by each point of a whole route, in two rows."""
     found = np.zeros((2, len(lats)))
     points = np.array([lats, lons], np.float64)

@@ -18,6 +18,7 @@ from wakeline.core.columns import SECOND_US, Array
 from wakeline.jit import inline, kernel
 
 _LEAST_FUEL_KM = 20.0  # over less, the ratio of two climbs is noise
+_SEARCH_KM = 10.0  # how often all of a reference is searched for its nearest point
 
 _LINEAGE = fields("i8", "parent_first parent_last match")
 ROW = np.dtype([*_LINEAGE, *fields("f4", f"{INDICATORS} {STATE}"), *fields("?", MARKS)], align=True)
@@ -58,8 +59,11 @@ def _compare(flight: Any, row: Any, world: World, charges_eur: float, has_landed
     seconds = (flight.end_us - flight.burn_us) / SECOND_US
     cost = cost_eur(world.prices, fuel_kg, seconds, charges_eur)
     row.fuel_kg, row.co2_kg, row.cost_eur = fuel_kg, CO2_PER_FUEL * fuel_kg, cost
+    search = here.km - flight.searched_km >= _SEARCH_KM
+    if search:
+        flight.searched_km = here.km
     for kind in range(curves.CURVES):
-        curves.read(world.nodes, flight, kind, here, ref[kind])
+        curves.read(world.nodes, flight, kind, here, search, ref[kind])
         if has_landed and flight.edges[kind + 1] > flight.edges[kind]:  # its whole bill is due
             last = world.nodes[flight.edges[kind + 1] - 1]
             ref[kind, COST] += last.values[CHARGES] - ref[kind, CHARGES]

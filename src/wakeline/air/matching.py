@@ -93,8 +93,9 @@ class MatchStage:
             leg["status"] != "airborne" and _below(leg["altitude_ft"], leg["peak_ft"])
         )
         said = {name: leg[name] for name in PARTICULARS}
-        asked = repr((*said.values(), has_climbed, leg["setup"]))
-        if known.get("asked") == asked and not (is_down or known["destination_from"] == TRACK):
+        down_at = is_down and (leg["on_ground"] or leg["time"])
+        asked = repr((*said.values(), has_climbed, down_at, leg["setup"]))
+        if known.get("asked") == asked:
             return dict(known), None
 
         first, last = (leg["first_lat"], leg["first_lon"]), (leg["lat"], leg["lon"])
@@ -218,9 +219,8 @@ def _overrules(seen: Airport, stated: Airport | None, source: str | None, on_gro
 
 
 def _described(facts: Facts) -> Row:
-    names = ("callsign", "airline", "aircraft_type", "registration")
-    names += ("type_from", "origin_from", "destination_from")
-    row = {name: getattr(facts, name) for name in names}
+    names = "callsign airline aircraft_type registration type_from origin_from destination_from"
+    row = {name: getattr(facts, name) for name in names.split()}
     for end in ("origin", "destination"):
         row[end] = getattr(facts, f"{end}_code")
         if airport := getattr(facts, end):

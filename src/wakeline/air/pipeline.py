@@ -34,11 +34,11 @@ def _build(context: Context) -> Sequence[Stage]:
     airspace = _airspace(tuple(context.reference.get("airspace", ())))
     for note in (*library.plans.notes, *library.physics.notes, *airspace.notes):
         context.say(note)
-    if getattr(context, "live", False):
+    if context.live:
         LOOKAHEAD.adopt(library)
     return [
         tracks.TrackStage(context.settings),
-        MatchStage(library, LOOKAHEAD if getattr(context, "live", False) else None),
+        MatchStage(library, LOOKAHEAD if context.live else None),
         EfficiencyStage(library.physics),
         CrossingStage(airspace),
     ]

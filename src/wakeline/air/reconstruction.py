@@ -41,7 +41,7 @@ MATCH = np.dtype(
 FLIGHT = np.dtype(
     [
         *fields("i8", "known positions start_us end_us burn_us parent_first parent_last"),
-        *fields("f8", "lat lon speed_kt charges_eur crumb_km"),
+        *fields("f8", "lat lon speed_kt charges_eur crumb_km searched_km"),
         *hz.PASSAGE,
         *_TOLD,
         *((name, "i4", (curves.CURVES + 1,)) for name in ("edges", "segments")),
@@ -93,8 +93,9 @@ def is_charged(flight: Any, world: World) -> bool:
 @kernel
 def _read_best(flight: Any, nodes: Array) -> None:
     """The minimum-fuel trajectory where en route starts and ends."""
-    curves.read(nodes, flight, curves.MIN_FUEL, spot(flight.entry), flight.best_at_entry)
-    curves.read(nodes, flight, curves.MIN_FUEL, spot(flight.exit), flight.best_at_exit)
+    curves.read(nodes, flight, curves.MIN_FUEL, spot(flight.entry), True, flight.best_at_entry)
+    curves.read(nodes, flight, curves.MIN_FUEL, spot(flight.exit), True, flight.best_at_exit)
+    flight.searched_km = -math.inf
 
 
 @inline

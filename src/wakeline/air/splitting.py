@@ -35,7 +35,7 @@ def flies(fix: Fix, speed_kt: float) -> bool:
     if fix.ground_flag == 1:
         return speed_kt > 180
     if math.isnan(speed_kt):
-        return not math.isnan(fix.altitude_ft)
+        return fix.altitude_ft > 0
     return speed_kt > (50 if fix.ground_flag == 0 else 80)
 
 

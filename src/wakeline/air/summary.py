@@ -32,7 +32,8 @@ _FLIGHTS = f"""
             SELECT 'KEA' AS lacks, kea_reason AS reason, count(*) AS count FROM seen GROUP BY ALL
             UNION ALL SELECT 'VEA, FEA or CEA', fuel_reason, count(*) FROM seen GROUP BY ALL
         ) WHERE reason IS NOT NULL) AS reasons,
-        list(DISTINCT model ORDER BY model) FILTER (substitute) AS substitutes,
+        list(DISTINCT aircraft_type ORDER BY aircraft_type) FILTER (substitute) AS types,
+        count(*) FILTER (substitute) AS substituted,
         (SELECT list(t ORDER BY flights) FROM (
             SELECT flights, count, {_PERCENTS}, fuel_t FROM (
                 SELECT if(complete, 'complete', 'partly seen') AS flights, count(*) AS count,
@@ -87,17 +88,18 @@ def _remarks(found: dict[str, Any]) -> Iterator[str]:
         return counted(found[name], "flight")
 
     if found["planned"] or found["unmatched"]:
-        yield f"Matched {flights('planned')} to a plan; none fits {found['unmatched']:,}."
+        rest = f"; none fits the other {found['unmatched']:,}" if found["unmatched"] else ""
+        yield f"Matched {flights('planned')} to a plan{rest}."
     if found["inferred"]:
         yield f"Inferred an airport from the track for {flights('inferred')}."
     for lacks in dict.fromkeys(row["lacks"] for row in found["reasons"] or ()):
         rows = [row for row in found["reasons"] if row["lacks"] == lacks]
         causes = ", ".join(f"{row['reason']} ({row['count']:,})" for row in rows)
         cure = "; --flights or --aircraft gives types" if "type unknown" in causes else ""
-        yield f"No {lacks} where: {causes}{cure}."
-    if names := found["substitutes"]:
-        more = f" and {len(names) - 3} more" if names[3:] else ""
-        yield f"Substitute models, named in air.flights: {', '.join(names[:3])}{more}."
+        yield f"Flights without {lacks}: {causes}{cure}."
+    if types := found["types"]:
+        listed = ", ".join(types[:_SHOWN]) + (", …" if types[_SHOWN:] else "")
+        yield f"Another type's model stands in for {flights('substituted')} ({listed})."
     if found["standard"]:
         yield f"No forecast covers {flights('standard')}, so still, standard air is assumed."
     if found["nearest"]:

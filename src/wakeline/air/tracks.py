@@ -82,7 +82,7 @@ class TrackStage:
         judged, written = in_order(out.positions[: out.now[POSITIONS_WRITTEN]]), {}
         is_dropped = judged["reason"] != ts.KEPT
         if is_dropped.any():
-            dropped, judged = judged[is_dropped], judged[~is_dropped]
+            dropped, judged = judged.compress(is_dropped), judged.compress(~is_dropped)
             columns = {
                 "time": dropped["time"],
                 "turn": dropped["turn"],

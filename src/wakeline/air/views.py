@@ -32,17 +32,18 @@ _SUMS = f"""
     sum(fuel_kg) AS fuel_kg, sum(co2_kg) AS co2_kg, sum(cost_eur) AS cost_eur,
     sum(fuel_kg - min_fuel_kg) AS excess_fuel_kg, sum(cost_eur - min_cost_eur) AS excess_cost_eur,
 """ + ", ".join(
-    f"""avg({phase}_level_s) AS mean_{phase}_level_s, avg({phase}_level_km) AS mean_{phase}_level_km,
+    f"""avg({phase}_level_s) AS mean_{phase}_level_s,
+        avg({phase}_level_km) AS mean_{phase}_level_km,
         100 * sum({phase}_level_s) / nullif(sum({phase}_s), 0) AS {phase}_level_pct,
         median({phase}_lowest_level_ft) AS median_{phase}_lowest_level_ft"""
     for phase in ("climb", "descent")
 )
 
 
-def _end(name: str, end: str, stay_is_within: str) -> str:
+def _end(name: str, end: str, inner: str) -> str:
     """A stay's entry or exit, or the flight's own where that comes before en route or after."""
     return ", ".join(
-        f"if(c.{end}_km {stay_is_within} f.{end}_km, c.{end}_{part}, f.{end}_{part}) AS {name}_{part}"
+        f"if(c.{end}_km {inner} f.{end}_km, c.{end}_{part}, f.{end}_{part}) AS {name}_{part}"
         for part in ("km", "lat", "lon")
     )
 
@@ -50,11 +51,13 @@ def _end(name: str, end: str, stay_is_within: str) -> str:
 _PORTIONS = f"""
     SELECT id, flight, airspace, entry_time, time AS exit_time, x_km - n_km AS flown_km,
            {_km("n", "x")} AS direct_km,
-           ({_km("n", "d")} - {_km("x", "d")} + {_km("o", "x")} - {_km("o", "n")}) / 2 AS achieved_km
+           ({_km("n", "d")} - {_km("x", "d")} + {_km("o", "x")} - {_km("o", "n")}) / 2
+           AS achieved_km
     FROM (
         SELECT c.id, flight, airspace, c.entry_time, c.time,
                {_end("n", "entry", ">")}, {_end("x", "exit", "<")},
-               coalesce(origin_lat, f.entry_lat) AS o_lat, coalesce(origin_lon, f.entry_lon) AS o_lon,
+               coalesce(origin_lat, f.entry_lat) AS o_lat,
+               coalesce(origin_lon, f.entry_lon) AS o_lon,
                coalesce(destination_lat, f.exit_lat) AS d_lat,
                coalesce(destination_lon, f.exit_lon) AS d_lon
         FROM air.crossings c JOIN air.flights f USING (flight) WHERE kea_pct IS NOT NULL
@@ -67,13 +70,15 @@ VIEWS = {
     "air.airspaces": f"""
         SELECT airspace, count(DISTINCT flight) AS flights, sum(flown_km) AS flown_km,
                sum(achieved_km) AS achieved_km,
-               if(sum(achieved_km) > 0, 100 * (sum(flown_km) / sum(achieved_km) - 1), NULL) AS kea_pct,
+               100 * (sum(flown_km) / if(sum(achieved_km) > 0, sum(achieved_km), NULL) - 1)
+               AS kea_pct,
                sum(flown_km - direct_km) AS local_km, sum(direct_km - achieved_km) AS interface_km
         FROM ({_PORTIONS}) GROUP BY airspace""",
     "air.trajectories": """
         SELECT e.id, e.time, e.flight, lat, lon, altitude_ft, ground_speed_kt, distance_km, tas_kt,
                mass_kg, fuel_flow_kg_h, fuel_kg, co2_kg, cost_eur, standard_atmosphere
-        FROM air.efficiency e JOIN air.positions p ON e.shard = p.shard AND e.parent_last = p.sequence""",
+        FROM air.efficiency e JOIN air.positions p
+        ON e.shard = p.shard AND e.parent_last = p.sequence""",
     "air.reference_points": f"""
         SELECT id, flight, kind, with_weather, generate_subscripts(points_lat, 1) AS point,
                {", ".join(f"unnest(points_{name}) AS {name}" for name in REFERENCE_POINTS)}

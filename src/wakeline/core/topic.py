@@ -36,6 +36,15 @@ class Parents:
 
 
 @dataclass(frozen=True)
+class Citation:
+    """Reference data that a row names in its own columns. A trace shows it as a node."""
+
+    kind: str
+    columns: tuple[str, ...]
+    """A row cites nothing where all of these are null."""
+
+
+@dataclass(frozen=True)
 class Topic:
     """An append-only log of rows with one schema."""
 
@@ -47,6 +56,7 @@ class Topic:
     key: str | None = None
     """Rows with an equal value here are revisions of one another, ordered by `time`."""
     parents: tuple[Parents, ...] = ()
+    cites: tuple[Citation, ...] = ()
 
     @cached_property
     def schema(self) -> pa.Schema:

@@ -73,6 +73,14 @@ class Describer:
         return self._setups[shard, sequence]
 
 
+def citations(topic: Topic, node: Node) -> Iterator[Node]:
+    """Moves what a row says of its reference data into nodes of their own."""
+    for citation in topic.cites:
+        named = [name for name in citation.columns if name in node["values"]]
+        if values := {name: node["values"].pop(name) for name in named}:
+            yield {"id": f"{node['id']}/{citation.kind}", "kind": citation.kind, "values": values}
+
+
 def _plain(column: pa.Array) -> pa.Array:
     if pa.types.is_timestamp(column.type):
         return as_text(column)

@@ -7,7 +7,7 @@ from typing import Any
 from wakeline.tables.writer import printable
 from wakeline.trace.nodes import Node
 
-_WIDTH, _ITEMS = 100, 5
+_WIDTH, _ITEMS, _RAW_SHOWN = 100, 5, 1000
 
 
 def tree_lines(trace: dict[str, Any]) -> Iterator[str]:
@@ -17,7 +17,7 @@ def tree_lines(trace: dict[str, Any]) -> Iterator[str]:
         parents[child].append(parent)
 
     def branch(node: Node, head: str, indent: str, known: dict[str, Any]) -> Iterator[str]:
-        ids = sorted(parents[node["id"]], key=lambda id: int(id.rpartition("/")[2]))
+        ids = sorted(parents[node["id"]], key=_place)
         title, *details = _describe(node, known, _WIDTH - len(indent))
         yield printable(head + title)
         for detail in details:
@@ -31,6 +31,12 @@ def tree_lines(trace: dict[str, Any]) -> Iterator[str]:
         yield "Some parents are left out; --limit N shows N of each topic."
 
 
+def _place(id: str) -> int:
+    """Cited reference data comes before the rows, which go by their sequence."""
+    last = id.rpartition("/")[2]
+    return int(last) if last.isdigit() else -1
+
+
 def _values(node: Node) -> dict[str, Any]:
     return dict(node.get("values", {}))
 
@@ -39,13 +45,16 @@ def _describe(node: Node, known: dict[str, Any], width: int) -> Iterator[str]:
     """A title, then details. Values that a row above has shown are not repeated."""
     if node["kind"] == "raw":
         yield f"{node['source']}, line {node['line']}"
-        yield node["text"]
+        yield node["text"][:_RAW_SHOWN] + ("…" if node["text"][_RAW_SHOWN:] else "")
         return
     if node["kind"] == "expired":
         yield f"{node['id']} has expired"
         return
     stage = f"  (stage {node['stage']}, version {node['version']})" if "stage" in node else ""
-    yield node["id"] + stage + ("  superseded by --redo" if node.get("superseded") else "")
+    if node["kind"] != "row":
+        known = {}
+    title = node["id"] if node["kind"] == "row" else node["kind"]
+    yield title + stage + ("  superseded by --redo" if node.get("superseded") else "")
     line = ""
     for name, value in node["values"].items():
         if known.get(name) != value:

@@ -14,7 +14,7 @@ from wakeline.core.topic import Parents, RowId, Topic
 from wakeline.errors import InputError
 from wakeline.store.loads import superseded_turns
 from wakeline.store.log import Log
-from wakeline.trace.nodes import Describer, Node
+from wakeline.trace.nodes import Describer, Node, citations
 
 _SHORT_LIST = 10  # as the lines of one message, which are always shown
 
@@ -81,6 +81,9 @@ class _Walk:
         for node, row in self._describer.describe(topic, rows):
             self._nodes[node["id"]] = node
             nodes.append(node)
+            for cited in citations(topic, node):
+                self._nodes[cited["id"]] = cited
+                self._edges[node["id"], cited["id"]] = None
             by = row[topic.by] if topic.by else None
             for parents in topic.parents:
                 spans = self._wanted[parents.topic].setdefault((row[parents.shard], by), [])
