@@ -70,14 +70,13 @@ def test_a_reference_burns_and_pays_what_a_flight_along_it_would():
         assert mean_ft == pytest.approx(np.trapezoid(ft, lon) / lon[-1], rel=0.01)
 
 
-def test_the_plan_keeps_its_route_levels_and_speed():
-    found = references(Physics.of({}, {}), route=replace(DOGLEG, cruise_tas_kt=430))
+def test_the_plan_keeps_its_route_and_levels():
+    found = references(Physics.of({}, {}), route=DOGLEG)
     plan, filed = found["plan", True], found["min_cost_filed", True]
     for points in (plan, filed):
         assert np.interp([4, 14], points["lon"], points["lat"]) == pytest.approx(2, abs=1e-4)
     cruise = (plan["lon"] > 5) & (plan["lon"] < 14)
     assert plan["altitude_ft"][cruise] == pytest.approx(29_000)
-    assert plan["tas_kt"][cruise] == pytest.approx(430, abs=0.5)
     assert filed["altitude_ft"].max() > 33_000 and filed["cost_eur"][-1] < plan["cost_eur"][-1]
     geodesic = found["geodesic", True]
     assert geodesic["distance_km"][-1] == pytest.approx(18 * KM_PER_DEGREE)
@@ -121,6 +120,11 @@ def test_a_dear_zone_is_skirted_on_its_nearer_side_and_only_for_cost():
     assert cheap["charges_eur"][-1] < 0.45 * frugal["charges_eur"][-1]
     assert np.abs(frugal["lat"]).max() < 1e-4
     assert np.abs(references(Physics.of(zoned(51), {}))["min_cost", True]["lat"]).max() < 1e-4
+
+
+def test_a_turboprop_is_not_measured_against_a_jets_trajectory():
+    best = references(Physics.of({}, {}), WEST, Place(0, 8), name="AT76")["min_cost", True]
+    assert best["altitude_ft"].max() <= 25_000 and best["tas_kt"].max() < 350
 
 
 def test_the_dearer_time_is_the_faster_the_flight():

@@ -109,11 +109,8 @@ def burn_step(
             at_us = burn.time_us + int(share * seconds * 1e6)
             u, v, warmer_k = weather_at(grids, forecast, at_us, at_lat, at_lon, middle_m)
         fastest = _OVERSPEED * model.mmo * sound_m_s(middle_m, warmer_k)
-        slowest = (
-            model.slow_kt
-            * KNOT_M_S
-            * math.sqrt(_SEA_LEVEL_KG_M3 / density_kg_m3(middle_m, warmer_k))
-        )
+        thinness = _SEA_LEVEL_KG_M3 / density_kg_m3(middle_m, warmer_k)
+        slowest = model.slow_kt * KNOT_M_S * math.sqrt(thinness)
         if math.isnan(burn.settled_m_s):
             burn.settled_m_s = min(max(_airspeed(burn, burn.ground_m_s, u, v), slowest), fastest)
         end = (part + 1) / parts

@@ -28,16 +28,33 @@ _SIMILAR = {
     "B77W": "B77L B778 B779 A345 A346",
     "B789": "B78X",
     "C550": "C500 C501 C510 C525 C25A C25B C25C C25M C551 C560 C56X C650 E50P E55P LJ31 LJ35 LJ40 "
-    "LJ45 LJ60 LJ75 PC24 PRM1 BE40 HDJT BE20 B350 B190 L410 D228 SW4 JS32 P180",
+    "LJ45 LJ60 LJ75 PC24 PRM1 BE40 HDJT P180",
     "CRJ9": "CRJ7 CRJX",
     "E145": "E135 E35L E45X CRJ1 CRJ2 CL30 CL35 CL60 C680 C68A C700 C750 E545 E550 F2TH F900 FA50 "
-    "G280 H25B AT43 AT44 AT45 AT46 AT72 AT73 AT75 AT76 DH8A DH8B DH8C DH8D SF34 SB20 F50 D328",
+    "G280 H25B",
     "E190": "E290 SU95 F100 RJ85 RJ1H B462 B463 AJ27",
     "E195": "E295",
     "E75L": "E75S E275 F70 RJ70 B461",
     "GLF6": "GLF4 GLF5 GA5C GA6C GA7C GLEX GL5T GL7T FA7X FA8X",
 }
 _COMMONEST = "A320"
+
+# OpenAP has no turboprop, and a jet's best trajectory is one that no turboprop could fly.
+_TURBOPROPS = {
+    "C550": "BE20 B350 B190 L410 D228 SW4 JS32 JS41 PC12 DHC6",
+    "E145": "AT43 AT44 AT45 AT46 AT72 AT73 AT75 AT76 DH8A DH8B DH8C DH8D SF34 SB20 F50 D328",
+}
+_TURBOPROP_LIMITS = {
+    "ceiling_ft": 25_000,
+    "vmo_kt": 250,
+    "mmo": 0.55,
+    "mach": 0.47,
+    "liftoff_kt": 115,
+    "slow_kt": 110,
+    "climb_kt": 180,
+    "cruise_kt": 220,
+    "descent_kt": 230,
+}
 
 
 @dataclass(frozen=True)
@@ -58,10 +75,17 @@ class Performance:
         for name, others in _SIMILAR.items():
             for other in others.split():
                 self._found.setdefault(other, (types.index(name), True))
+        slowed = models[[types.index(name) for name in _TURBOPROPS]]
+        for field, limit in _TURBOPROP_LIMITS.items():
+            slowed[field] = limit
+        for name, others in _TURBOPROPS.items():
+            self._found |= dict.fromkeys(others.split(), (len(names), True))
+            names = [*names, f"OpenAP {name} at a turboprop's speeds and levels"]
+        models = np.concatenate([models, slowed], dtype=MODEL)
         if bada:
             own_names, own_models, own_types = read_bada(bada)
             for designator, (name, substitute) in own_types.items():
-                self._found[designator] = len(types) + own_names.index(name), substitute
+                self._found[designator] = len(names) + own_names.index(name), substitute
             names = names + [f"BADA {name}" for name in own_names]
             models = np.concatenate([models, own_models], dtype=MODEL)
         self._names = names

@@ -1,6 +1,5 @@
 """Everything that flights are measured with, and all the references of one flight."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wakeline.air import optimum_profile as profiles
-from wakeline.air.atmosphere import FOOT_M, sound_m_s
+from wakeline.air.atmosphere import FOOT_M
 from wakeline.air.charges import TOLL, Charges, weight_factor
 from wakeline.air.fuel import BURN, Prices, cruise_m_s, starting_mass_kg
 from wakeline.air.optimum_path import lay_path, vectors
@@ -56,7 +55,6 @@ class Route:
     lat: Array
     lon: Array
     altitude_ft: Array | None = None
-    cruise_tas_kt: float = math.nan
 
 
 @dataclass(frozen=True)
@@ -175,7 +173,7 @@ class _Flight:
         route: Route | None,
         callsign: str | None,
     ) -> None:
-        self._physics, self._start, self._route = physics, start, route
+        self._physics, self._start = physics, start
         self._model = physics.performance.models[start.aircraft.index]
         self._ends = vectors(airports[:, 0], airports[:, 1])
         self._heights_m = (np.nan_to_num(airports[:, 2]) + _ABOVE_RUNWAY_FT) * FOOT_M
@@ -210,7 +208,8 @@ class _Flight:
         found, filed = {"geodesic": geodesic}, []
         if self._filed is not None:
             air = self._air(self._filed, forecast)
-            found["plan"] = self._plan(self._filed, air, forecast, usual)
+            moves = profiles.LEVELS_ONLY if np.isnan(self._filed["filed_m"][0]) else 0
+            found["plan"] = self._best(self._filed, air, forecast, usual, 0.0, moves)
             filed = [found["plan"], self._best(self._filed, air, forecast, cheap, index_kg_s)]
             found["min_cost_filed"] = _least(filed, "cost_eur")
         # Each search is only approximate, so every trajectory flown competes for each title.
@@ -240,16 +239,6 @@ class _Flight:
                 air = self._air(path, forecast)
                 flown.append(self._best(path, air, forecast, profile.copy(), index))
         return flown
-
-    def _plan(self, path: Array, air: Array, forecast: int, usual: Array) -> Array:
-        profile, top_m = usual.copy(), float(path["filed_m"].max())
-        if math.isnan(top_m):
-            return self._best(path, air, forecast, profile, 0.0, profiles.LEVELS_ONLY)
-        if self._route and self._route.cruise_tas_kt > self._model["slow_kt"]:
-            mach = self._route.cruise_tas_kt * KNOT_M_S / sound_m_s(top_m, 0.0)
-            profile[profiles.MACH] = min(mach, self._model["mmo"])
-            profile[profiles.CRUISE] = self._model["vmo_kt"] * KNOT_M_S
-        return self._best(path, air, forecast, profile, 0.0, 0)
 
     def _air(self, path: Array, forecast: int) -> Array:
         air = np.zeros((len(path), profiles.AIR_LEVELS, 3))
