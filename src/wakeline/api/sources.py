@@ -7,6 +7,7 @@ import threading
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from wakeline.connectors.brokers import broker_feed, is_broker
@@ -14,7 +15,9 @@ from wakeline.connectors.feeds import Feed, Say, open_feed
 from wakeline.connectors.files import InputFile, find_files
 from wakeline.connectors.pipes import Pipe
 from wakeline.connectors.posts import Posts
+from wakeline.core.pipeline import Digest
 from wakeline.errors import InputError
+from wakeline.runtime.reference import Finder
 
 Location = str | os.PathLike[str]
 Locations = Location | Iterable[Location]
@@ -43,7 +46,11 @@ class Sources:
             cleanup.callback(feed.close)
         for name in dict.fromkeys(each(item for item in given if not isinstance(item, Posts))):
             path = Path(name).expanduser()
-            if re.match(r"[\w-]{2,}://", name):
+            if re.match("https?://", name, re.IGNORECASE):
+                from wakeline.connectors.polling import PolledUrl  # httpx is slow to import
+
+                sources.feeds.append(PolledUrl(name, timeout_s, say))
+            elif re.match(r"[\w-]{2,}://", name):
                 feed = (
                     broker_feed(name, say) if is_broker(name) else open_feed(name, timeout_s, say)
                 )
@@ -72,8 +79,14 @@ class Sources:
                 self.files += pipe.spool(scratch / f"pipe-{index}")
 
 
-def reference_files(given: Locations) -> list[InputFile]:
+def reference_finder(
+    given: Locations, digest: Digest | None = None, say: Say = lambda _: None
+) -> Finder:
+    return Finder(partial(reference_files, given, may_be_empty=digest is not None), digest, say)
+
+
+def reference_files(given: Locations, may_be_empty: bool = False) -> list[InputFile]:
     files = [file for name in each([given]) for file in find_files(Path(name).expanduser())]
-    if not files:
+    if not (files or may_be_empty):
         raise InputError(f"{', '.join(each([given]))} holds no files; check the path.")
     return files
