@@ -4,11 +4,10 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from wakeline.api.sources import Locations, Sources, reference_files
+from wakeline.api.sources import Locations, Sources, reference_finder
 from wakeline.connectors.posts import Posts
 from wakeline.core.pipeline import Context, Pipeline
 from wakeline.core.settings import resolve
@@ -61,7 +60,8 @@ def run(
 
     `outlets` opens whatever takes rows from the store. Folders of input are read without `own`.
     """
-    pipeline, finders, report = request.pipeline, _finders(request), Report(request.pipeline.name)
+    pipeline, report = request.pipeline, Report(request.pipeline.name)
+    finders = _finders(request, progress)
     reference = read_reference(finders)
     context = Context(resolve(pipeline.settings, request.settings), reference, progress.say)
     with ExitStack() as cleanup:
@@ -80,6 +80,7 @@ def run(
         )
         deliveries = outlets(job, request, cleanup)
         sources.settle_pipes(scratch, request.live)
+        job = replace(job, context=replace(context, live=bool(sources.feeds or request.speed)))
         if sources.files:
             load_files(job, sources.files, request.redo, request.speed, deliveries)
         if sources.feeds and not stop.is_set():
@@ -91,9 +92,13 @@ def run(
         return report
 
 
-def _finders(request: Request) -> Finders:
+def _finders(request: Request, progress: Progress) -> Finders:
     pipeline = request.pipeline
-    finders = {role: partial(reference_files, at) for role, at in request.reference.items() if at}
+    finders = {
+        role: reference_finder(at, pipeline.digests.get(role), progress.say)
+        for role, at in request.reference.items()
+        if at
+    }
     if unknown := finders.keys() - set(pipeline.roles):
         raise InputError(
             f"The {pipeline.name} pipeline takes no {min(unknown)}; "
