@@ -12,8 +12,8 @@ from tests.stores import command, one
 
 @pytest.fixture(scope="module")
 def real(real_data, tmp_path_factory):
-    """Runs on real files: two days in turn, an older one, a labelled fleet, and a radar."""
-    sea, radar = real_data / "sea", real_data / "space" / "radar"
+    """Runs on real files: two days in turn, an older one, a labelled fleet, flights and a radar."""
+    sea, air, radar = real_data / "sea", real_data / "air", real_data / "space" / "radar"
     days = sorted((sea / "nmea").glob("vernon*"))
     zones = {"zones": sea / "areas" / "norway_coastal_reserves_2012.geojson"}
     runs = [
@@ -21,6 +21,12 @@ def real(real_data, tmp_path_factory):
         ("sea", days[1], zones | {"timezone": "Europe/Paris"}),
         ("sea", sea / "nmea" / "denmark_2013-11-12_pghp.log.gz", {}),
         ("sea", sea / "labelled" / "dredge_pots_portugal.csv.gz", {}),
+        ("air", air / "tracks" / "ryr880w_eddb_lemd_20230105.csv.gz", {}),
+        ("air", air / "tracks" / "adsb_20170205_positions.csv.gz", {
+            "flights": air / "tracks" / "adsb_20170205_flights.csv",
+            "charges": air / "charges" / "charging_zones_20200527.are",
+            "rates": air / "charges" / "unit_rates_202002.ur",
+        }),
         ("space", radar / "scenario" / "detections.csv.gz", {
             "sensor": radar / "scenario" / "sensor.json",
             "whitelist": radar / "scenario" / "whitelist.tle",
@@ -42,9 +48,10 @@ def test_real_files_give_what_they_give_locally(kafka, tmp_path, real, count):
             store.run(pipeline, source, **options)
         assert store.status()["cluster"]["workers"] == count
     assert all(f"Working on {4 // count} of 4 shards" in worker.said for worker in started)
-    for pipeline in ("sea", "space"):
+    for pipeline in ("sea", "air", "space"):
         assert_same_findings(store, real.local, pipeline)
     assert one(store, "SELECT count(*) FROM space.released") > 33_000
+    assert one(store, "SELECT count(cea_pct) FROM air.flights") > 10
     assert one(store, "SELECT count(DISTINCT shard % 4) FROM sea.events") > 1
     assert store.status()["sources"] == real.local.status()["sources"]
 

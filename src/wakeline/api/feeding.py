@@ -23,7 +23,8 @@ from wakeline.store.database import Database
 
 def without_stages(pipeline: Pipeline) -> Pipeline:
     def check_reference(context: Context) -> Sequence[Stage]:
-        pipeline.build(context)  # a file that stages refuse must never reach a worker
+        # A file that stages refuse must never reach a worker.
+        pipeline.build(replace(context, live=False))
         return ()
 
     return replace(pipeline, stage_types=(), build=check_reference, views={})

@@ -75,13 +75,15 @@ class Setup:
         """These settings, with defaults for any that the pipeline has gained since."""
         return resolve(pipeline.settings, {}) | self.settings
 
-    def build(self, pipeline: Pipeline, store: Path, say: Callable[[str], None]) -> Sequence[Stage]:
+    def build(
+        self, pipeline: Pipeline, store: Path, say: Callable[[str], None], live: bool = False
+    ) -> Sequence[Stage]:
         reference: dict[str, list[tuple[str, bytes]]] = {role: [] for role in pipeline.permissions}
         reference |= {
             role: [(name, read_file(store, sha256)) for name, sha256 in files]
             for role, files in self.reference.items()
         }
-        return pipeline.build(Context(self.settings_for(pipeline), reference, say))
+        return pipeline.build(Context(self.settings_for(pipeline), reference, say, live))
 
 
 def setup_in_force(log: Log, pipeline: Pipeline, timeline: int, sequence: int) -> Setup:

@@ -24,7 +24,7 @@ from wakeline.runtime.kafka.messages import KEY, Parcel, Pipelines, Receipt, enc
 from wakeline.runtime.kafka.shard import Build, Shard
 from wakeline.runtime.kafka.state import State
 
-_COMMIT_INTERVAL_S = 0.1
+_COMMIT_INTERVAL_S = 0.04  # a row waits for the intake's commit, and then for its shard's
 _TIMEOUTS = {"session.timeout.ms": 6000, "heartbeat.interval.ms": 500}  # brokers allow no less
 # Readers wait this long behind a dead worker's transaction. A live one's is open only to commit.
 _TRANSACTION_TIMEOUT = {"transaction.timeout.ms": 6000}
@@ -39,7 +39,9 @@ def engine_errors(cluster: Cluster) -> Iterator[None]:
     try:
         yield
     except (KafkaException, QuixException) as error:
-        cause = error.__cause__ or error
+        cause: BaseException = error
+        while cause.__context__ and not isinstance(cause, WakelineError):
+            cause = cause.__context__  # winding down fails too, and hides why it had to
         if isinstance(cause, WakelineError):
             raise cause from None
         reported = getattr(cause, "error", None) or next(iter(cause.args), None)

@@ -189,7 +189,8 @@ class _Intake:
         shift = timeline.next_turn - turns.first
         stream.next_turn, timeline.next_turn = turns.end, turns.end + shift
         timeline.clock_us = max(timeline.clock_us, turns.clock_us)
-        timeline.setup = turns.setup.value if turns.setup else timeline.setup
+        if turns.setup:
+            timeline.setup, turns.setup.live = turns.setup.value, record.load.live
         sources = {}
         for own_id in turns.sources:
             source = self._state.get(f"source/{turns.stream}/{own_id}", _SourceRecord)

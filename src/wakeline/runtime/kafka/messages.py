@@ -1,5 +1,6 @@
 """What travels through a cluster's topics: MessagePack around Arrow IPC."""
 
+import struct
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +9,7 @@ import pyarrow as pa
 from msgspec import Struct
 
 from wakeline.core.pipeline import Pipeline
-from wakeline.store.chunks import read_ipc, stored_columns, to_ipc
+from wakeline.store.chunks import read_ipc, stored_columns, write_ipc
 from wakeline.store.loads import Load, Source
 from wakeline.store.timelines import Position
 
@@ -18,12 +19,14 @@ Pipelines = Callable[[str], Pipeline]
 KEY = "-"
 PART_BYTES = 512 << 10  # of what is cut up to fit Kafka's usual limit of 1 MB
 MAX_MESSAGE_BYTES = 8 << 20
+_HEAD = struct.Struct("<4sQ")  # the codec, and the size before it
 
 
 class SetupChange(Struct):
     value: str
     files: dict[str, int]
     """Where each reference file, by its SHA-256, begins in the topic of files."""
+    live: bool = False
 
 
 # From a feeder to the intake. Each of its loads is a stream, numbered as in its own store.
@@ -164,12 +167,19 @@ def encode(message: Any) -> bytes:
 
 
 def packed(rows: pa.RecordBatch, codec: str = "zstd") -> bytes:
-    return to_ipc(stored_columns(rows), codec) if len(rows) else b""
+    """Compressed whole, since a codec takes ten times as long over a small batch's many buffers."""
+    if not len(rows):
+        return b""
+    write_ipc(stored_columns(rows), plain := pa.BufferOutputStream(), None)
+    content = plain.getvalue()
+    return _HEAD.pack(codec.encode(), len(content)) + memoryview(pa.compress(content, codec))
 
 
 def unpacked(content: bytes) -> pa.RecordBatch:
     """Without the columns that held nothing."""
-    return read_ipc(content).read_next_batch()
+    codec, size = _HEAD.unpack_from(content)
+    plain = pa.decompress(memoryview(content)[_HEAD.size :], size, codec.rstrip(b"\0").decode())
+    return read_ipc(plain).read_next_batch()
 
 
 def parts_of(content: bytes) -> list[bytes]:

@@ -224,7 +224,7 @@ class _ShardTimeline:
 
     def _adopt(self, change: SetupChange) -> None:
         value = Setup.from_json(change.value).run_by(self._pipeline).to_json()
-        self._setup = SetupChange(value, change.files)
+        self._setup = SetupChange(value, change.files, change.live)
         self._flow.setup = self._flow.lengths.get(self._pipeline.markers.name, 0)
 
     def _mark_new_versions(self) -> None:

@@ -32,7 +32,7 @@ def work(
 
     def build(pipeline: Pipeline, change: SetupChange) -> Sequence[Stage]:
         cluster.fetch_files(change.files, folder, scratch)
-        return Setup.from_json(change.value).build(pipeline, folder, lambda _: None)
+        return Setup.from_json(change.value).build(pipeline, folder, lambda _: None, change.live)
 
     with scratch_folder(folder) as scratch:
         warm: set[str] = set()
