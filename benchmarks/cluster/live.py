@@ -7,14 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from itertools import islice
 
-import msgspec
 import numpy as np
 from confluent_kafka import TopicPartition
 
 from benchmarks.cluster.rig import SCALE, ZONES, Rig, broker, compile_kernels
 from benchmarks.live import _PER_SECOND, _send
 from benchmarks.work import traffic
-from wakeline.runtime.kafka.messages import Written, unpacked
+from wakeline.runtime.kafka.messages import Written, unpacked, unsealed
 from wakeline.store.database import Database
 from wakeline.store.follow import follow
 from wakeline.store.log import Log
@@ -74,7 +73,7 @@ def _committed(rig, ended):
     for message, seen_s in messages:
         (own := parts[message.partition()]).append(message.value())
         if len(own) == int(message.key().split(b"/")[1]):
-            written = msgspec.msgpack.decode(b"".join(own), type=Written)
+            written = unsealed(b"".join(own), Written)
             own.clear()
             for topic in seen.keys() & written.topics.keys():
                 turns = unpacked(written.topics[topic].content)["turn"].to_numpy()

@@ -62,7 +62,7 @@ def run_on_kafka(case, address, folder, cuts, crash_at):
     producer = cluster.producer()
 
     def send(item):
-        parcel = messages.encode(messages.Parcel(0, [item]))
+        parcel = messages.sealed(messages.Parcel(0, [item]))
         cluster.send(producer, cluster.input, [parcel], messages.KEY)
 
     def turns(first, end):
@@ -82,7 +82,7 @@ def run_on_kafka(case, address, folder, cuts, crash_at):
 
     edges = sorted({0, 1, *cuts, crash_at, case.turns + 1})
     spans = list(pairwise(edges))
-    send(messages.Open("s", name, False, SETUP, None, None, [], False, []))
+    send(messages.Open("s", name, False, SETUP, None, None, [], False, {}))
     for first, end in spans[: edges.index(crash_at)]:
         send(turns(first, end))
     with working(folder / "w", url, lambda _: pipeline):

@@ -3,6 +3,7 @@ import socket
 from itertools import count
 
 import pytest
+from confluent_kafka import Producer
 
 import wakeline
 from deploy.kafka import free_ports
@@ -15,10 +16,11 @@ from tests.cluster.crew import (
 )
 from tests.space.radar_files import read_csv
 from tests.stores import command, eventually, findings, halves, one, running, saved, traffic
-from wakeline import InputError
+from wakeline import InputError, StoreError
 from wakeline.api.cluster import cluster_at
 from wakeline.runtime.kafka import shipper
 from wakeline.runtime.kafka.cluster import Cluster, Unreachable
+from wakeline.runtime.kafka.messages import sealed, unsealed
 
 
 @pytest.fixture
@@ -146,12 +148,28 @@ def test_unusable_reference_data_never_reaches_a_worker(url, tmp_path):
         opened(tmp_path, url).run("sea", path, zones=zones)
     cluster = cluster_at(url)
     assert cluster.offsets(cluster.input, 1) == [0]
-    cluster.send(cluster.producer(), cluster.input, [b"not a parcel"], "another key")
-    opened(tmp_path, url).run("sea", path)
-    assert one(opened(tmp_path, url), "SELECT count(*) FROM sea.activity") > 0
 
 
-def test_input_is_kept_until_the_workers_have_it(kafka, tmp_path, store):
+def test_what_other_programs_write_to_its_topics_is_passed_over(url, tmp_path, store):
+    cluster, client = cluster_at(url), opened(tmp_path, url)
+    stray = Producer({"bootstrap.servers": cluster.address.brokers, "transactional.id": url})
+    stray.init_transactions()
+    for index, half in enumerate(halves(traffic())):
+        stray.begin_transaction()
+        for kind in ("input", "shards", "output", "files", "receipts", "settings"):
+            for key, value in ((None, b"a line"), ("0/1", None), ("key", b"{}")):
+                if key or kind != "settings":  # which is compacted
+                    stray.produce(getattr(cluster, kind), value, key, 0)
+        stray.commit_transaction()
+        for each in (client, store):
+            each.run("sea", saved(tmp_path / f"{index}.nm4", half))
+    assert_same_findings(client, store, "sea")
+    assert cluster.pipelines() == {"sea"}
+    with pytest.raises(StoreError, match="A later release"):
+        unsealed(sealed(1).replace(b"wakeline\x01", b"wakeline\x02"), int)
+
+
+def test_neither_input_nor_state_expires_while_the_workers_are_away(kafka, tmp_path, store):
     from confluent_kafka.admin import ConfigResource
 
     url = new_url(kafka.address) + "&retention=2d"
@@ -162,6 +180,8 @@ def test_input_is_kept_until_the_workers_have_it(kafka, tmp_path, store):
             client.run("sea", path)
             store.run("sea", path)
         cluster.trim()
+        with cluster.asking() as admin:  # as the brokers do after a week with no worker
+            admin.delete_consumer_groups([cluster.group])[cluster.group].result()
         assert cluster.offsets(cluster.input, 1, latest=False) == cluster.offsets(cluster.input, 1)
     assert_same_findings(client, store, "sea")
     with cluster.asking() as admin:

@@ -107,6 +107,18 @@ def test_a_store_with_a_gap_cannot_replace_a_history_without(url, tmp_path, path
         opened(tmp_path, url, history=history).follow(once=True)
 
 
+def test_a_store_that_writes_the_history_keeps_everything(url, tmp_path, paths):
+    history = str(tmp_path / "history")
+    keeper, brief = (opened(tmp_path, url, name, history=history) for name in ("keeper", "brief"))
+    keeper.run("sea", paths[0])
+    keeper.follow(once=True)
+    with pytest.raises(InputError, match="keeps everything"):
+        keeper.compact(keep="1h")
+    brief.compact(keep="1h")
+    with pytest.raises(InputError, match="drops old rows"):
+        brief.follow(once=True)
+
+
 def test_queries_and_subscribers_go_on_beside_a_follower(url, tmp_path, paths, store):
     client, place = opened(tmp_path, url), ("--cluster", url, "--store", tmp_path / "client")
     with Process(tmp_path / "log", "follow", *place) as follower:

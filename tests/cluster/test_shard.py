@@ -11,7 +11,7 @@ from wakeline.core.clock import Clock
 from wakeline.core.stage import StateMismatch
 from wakeline.core.topic import TURN, Marker, Topic
 from wakeline.runtime.kafka.intake import deal
-from wakeline.runtime.kafka.messages import Parcel, SetupChange, Work, encode, packed, unpacked
+from wakeline.runtime.kafka.messages import Parcel, SetupChange, Work, packed, sealed, unpacked
 from wakeline.runtime.kafka.shard import Shard
 from wakeline.runtime.kafka.state import StaleState, State
 from wakeline.runtime.setup import Setup
@@ -61,7 +61,7 @@ def feed(shard, memory, *numbers):
             work.setup, work.markers = SetupChange(SETUP, {}), packed(Clock().mark(Marker.SETUP))
         else:
             work.rows = {ROWS.name: packed(pa.record_batch({"key": ["a"], "turn": [number - 1]}))}
-        shard.receive(State(memory), encode(work))
+        shard.receive(State(memory), work, sealed(work))
     shard.settle()
     return shard.out[-1].topics
 
@@ -76,7 +76,7 @@ def test_state_that_lags_its_input_is_not_used():
     with pytest.raises(StaleState):
         feed(shard_with(Counter), memory, 4)
     with pytest.raises(StaleState):
-        deal(State(Memory()), 1, None, 1, Parcel(0, []))
+        deal(State(Memory()), 1, None, (1, 2), Parcel(0, []))
 
 
 def test_a_shard_that_comes_back_forgets_what_it_had_in_memory():

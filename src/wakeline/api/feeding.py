@@ -14,7 +14,7 @@ from wakeline.runtime.delivery import Delivery
 from wakeline.runtime.job import Job, Outgoing, Report
 from wakeline.runtime.kafka.follower import Follower, following
 from wakeline.runtime.kafka.mirror import loads_of_stream
-from wakeline.runtime.kafka.outbox import find_streams
+from wakeline.runtime.kafka.outbox import describe_files, find_streams
 from wakeline.runtime.kafka.receipts import await_workers
 from wakeline.runtime.kafka.shipper import Shipper
 from wakeline.runtime.progress import Progress
@@ -48,7 +48,7 @@ class _Feeding:
         self._job, self._follower, self._cluster = job, follower, follower.cluster
         self._deliveries: list[Delivery] = []
         self._delivered = Report(job.pipeline.name)
-        self._is_delivering = False
+        self._is_delivering, self._redo = False, request.redo
         if request.sinks:
             database = cleanup.enter_context(closing(Database(follower.folder, create=True)))
             delivering = replace(
@@ -57,13 +57,13 @@ class _Feeding:
             self._deliveries = deliveries_of(delivering, request, cleanup)
             for delivery in self._deliveries:
                 delivery.own_loads = self._own_loads
-        self._shipper = Shipper(job, self._cluster.apart(), pipeline_named, request.redo)
+        self._shipper = Shipper(job, self._cluster.apart(), pipeline_named)
         cleanup.callback(self._shipper.close)
         if request.sinks:
             cleanup.enter_context(following(replace(follower, beat=self._begin_delivery), job.stop))
 
     def start(self) -> None:
-        pass
+        describe_files(self._job, self._redo)
 
     def finish(self, timeout_s: float) -> None:
         job, cluster = self._job, self._cluster
@@ -71,7 +71,7 @@ class _Feeding:
             job.report.note(f"Not all has reached {cluster}; the next run with this store goes on.")
             return
         is_done = await_workers(job, cluster, patient=bool(self._deliveries))
-        if is_done:
+        if is_done and not job.report.interrupted:
             job.report.note(f'See the findings with `wakeline sql --cluster {cluster} "..."`.')
         elif not job.stop.is_set():
             job.report.note(f"The input waits in Kafka for `wakeline worker --cluster {cluster}`.")

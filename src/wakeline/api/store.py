@@ -16,6 +16,7 @@ from wakeline.api.pipelines import pipeline_named, pipeline_writing
 from wakeline.api.sources import Locations, each
 from wakeline.connectors.posts import Posts
 from wakeline.core.topic import REJECTS, RowId
+from wakeline.errors import InputError
 from wakeline.runtime.job import Report
 from wakeline.runtime.progress import Progress
 from wakeline.store.database import Database, store_errors
@@ -150,6 +151,11 @@ class Store:
 
         keep_us = None if keep is None else options.period_us(keep)
         with self._open(create=keep is not None) as database:
+            if keep_us is not None and database.option("writes_history"):
+                raise InputError(
+                    "This store writes a cluster's history, so it keeps everything; use --keep on "
+                    "another."
+                )
             if keep is not None:
                 database.put("options", name="keep_us", value=keep_us)
             compact_store(database)

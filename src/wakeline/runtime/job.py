@@ -22,6 +22,8 @@ class Report:
     pipeline: str
     sources: list[Source] = field(default_factory=list)
     loads: list[Load] = field(default_factory=list)
+    periods_us: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
+    """What each file covers, if anything, by its SHA-256."""
     already_loaded: list[str] = field(default_factory=list)
     """The names of files that had nothing new."""
     skipped: list[str] = field(default_factory=list)

@@ -36,7 +36,7 @@ def load_files(
     while plan.resumes and not job.stop.is_set():
         job.report.note("An earlier load of these files was cut short, and has been resumed.")
         _load(job, plan, speed, deliveries)
-        plan = Plan() if job.stop.is_set() else plan_load(job, files, redo)
+        plan = Plan() if job.stop.is_set() else plan_load(job, files, redo=False)
     resumed = {source.name for source in job.report.sources}
     job.report.already_loaded += [name for name in plan.already_loaded if name not in resumed]
     if plan.parts:
@@ -81,6 +81,10 @@ def _load(job: Job, plan: Plan, speed: float | None, deliveries: Sequence[Outgoi
         load = plan.resumes or _record(job, timeline, first_turn, reading, plan)
         job.report.loads.append(load)
         job.report.sources += [file.source for file in reading.files]
+        for file in reading.files:
+            times_us = [time_us for period in file.periods_us for time_us in period]
+            covered = [(min(times_us), max(times_us))] if times_us else []
+            job.report.periods_us[str(file.source.sha256)] = covered
         for delivery in deliveries:  # not sooner, or they would pass on what `--redo` replaces
             delivery.start()
         _process(job, timeline, load, reading, speed)

@@ -63,6 +63,8 @@ def plan_load(job: Job, files: Sequence[InputFile], redo: bool) -> Plan:
         len(loads) == 1
         and Setup.from_json(loads[0].setup) == job.setup
         and all(match.new_line is None for match in matches)
+        # In a cluster, another feeder may have redone it since.
+        and not (job.database.option("unsent") and loads[0].end_turn)
     )
     if redo and not is_done_again:
         for load in loads:

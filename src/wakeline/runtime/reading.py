@@ -69,12 +69,7 @@ class Reading:
 
     @property
     def start_us(self) -> int | None:
-        """Where it starts, forgiving the overlap that files cut by time of receipt have."""
-        periods = [period for file in self.files for period in file.periods_us]
-        if not periods:
-            return None
-        start_us, end_us = min(start for start, _ in periods), max(end for _, end in periods)
-        return start_us + min(HOUR_US, (end_us - start_us) // 20)
+        return start_of([period for file in self.files for period in file.periods_us])
 
     def rejects(self, file: ReadFile) -> Iterator[pa.RecordBatch]:
         with (self._job.scratch / f"rejects-{file.index}").open("rb") as spilled:
@@ -134,6 +129,14 @@ class Reading:
             file.periods_us.append((start_us, end_us))
         indices = np.full(len(rows), file.index, np.int32)
         self.sorter.add(pa.record_batch(columns_of(rows) | {"source": indices}))
+
+
+def start_of(periods_us: Sequence[tuple[int, int]]) -> int | None:
+    """Where files start, forgiving the overlap that those cut by time of receipt have."""
+    if not periods_us:
+        return None
+    start_us, end_us = min(start for start, _ in periods_us), max(end for _, end in periods_us)
+    return start_us + min(HOUR_US, (end_us - start_us) // 20)
 
 
 def _limited(blocks: Iterator[bytes], size: int | None) -> Iterator[bytes]:

@@ -27,6 +27,10 @@ _ROW_BYTES = 100  # near enough, and measuring a small batch costs as much as an
 _SMALLEST_STATE_BYTES = 256 << 10
 
 
+def is_snapshot_due(rows_since: int, size_bytes: int) -> bool:
+    return rows_since * _ROW_BYTES > _INPUT_PER_SNAPSHOT * max(size_bytes, _SMALLEST_STATE_BYTES)
+
+
 class Timeline:
     """Open it with `with`, which lets go of the lock at the end."""
 
@@ -36,7 +40,7 @@ class Timeline:
         self._cleanup = ExitStack()
         self._cleanup.callback(lock.release)
         self._compactor: Compactor | None = None
-        self._state_bytes = self._input_bytes = 0
+        self._state_bytes = self._input_rows = 0
         self._snapshot_due = False
 
     def __enter__(self) -> "Timeline":
@@ -89,7 +93,7 @@ class Timeline:
         pipeline = self._job.pipeline
         turns, ticks = self.clock.order(to_numpy(columns["time"]))
         rows = record_batch(pipeline.rows.columns, {**columns, "turn": turns})
-        self._input_bytes += len(rows) * _ROW_BYTES
+        self._input_rows += len(rows)
         self._step(
             {
                 pipeline.rows.name: self._flow.stamp(pipeline.rows, rows),
@@ -116,10 +120,9 @@ class Timeline:
         if self._compactor:
             self._compactor.check()
         snapshot = None
-        threshold = _INPUT_PER_SNAPSHOT * max(self._state_bytes, _SMALLEST_STATE_BYTES)
-        if self._snapshot_due or self._input_bytes > threshold:
+        if self._snapshot_due or is_snapshot_due(self._input_rows, self._state_bytes):
             state = self._flow.snapshot()
-            self._state_bytes, self._input_bytes, self._snapshot_due = state_bytes(state), 0, False
+            self._state_bytes, self._input_rows, self._snapshot_due = state_bytes(state), 0, False
             snapshot = encode_state(state)
         position = Position(self.clock, self._flow.setup, self._flow.lengths)
         with self.writer.commit(position, snapshot, self.clock.next_turn if load.live else None):

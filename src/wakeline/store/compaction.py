@@ -16,7 +16,7 @@ from wakeline.store.chunks import Chunk, concat, file_name, stored_columns
 from wakeline.store.database import Database
 from wakeline.store.files import sync
 from wakeline.store.log import END, Log
-from wakeline.store.timelines import lock_timeline, position_of
+from wakeline.store.timelines import lock_following, lock_timeline, position_of
 
 SEGMENT_ROWS = 190_000  # two batches of a load; a third would raise its peak memory
 _SEGMENT_BYTES = 32 << 20
@@ -84,8 +84,10 @@ def compact_segment(database: Database, run: Sequence[Chunk]) -> None:
 
 def compact_store(database: Database) -> None:
     """Compact and expire every timeline that no run is writing; a run sees to its own."""
+    is_follower = database.option("offsets") is not None
     for (timeline,) in database.rows("SELECT id FROM timelines"):
-        if lock := lock_timeline(database.folder, timeline):
+        folder = database.folder
+        if lock := lock_following(folder) if is_follower else lock_timeline(folder, timeline):
             try:
                 expire(database, timeline)
                 for run in due_segments(database, timeline, {}, everything=True):

@@ -22,6 +22,7 @@ from wakeline.store.chunks import file_name
 from wakeline.store.database import Database
 from wakeline.store.files import has_file, keep_file, sync
 from wakeline.store.log import consistently
+from wakeline.store.timelines import timeline_folder
 
 _INDEX = "index.db"
 _WHOLE_TABLES = ("topics", "views", "timelines", "chunks", "leaves", "loads", "sources")
@@ -101,7 +102,6 @@ class History:
             if not path.exists():
                 draft.write_bytes(bucket.get(chunk.key))
                 sync(draft)
-                path.parent.mkdir(parents=True, exist_ok=True)
                 sync(draft.replace(path).parent)
 
         with TemporaryDirectory(dir=folder) as place:
@@ -112,6 +112,8 @@ class History:
                     c: file_name(int(c.timeline), c.topic, c.shard, c.first, c.suffix)
                     for c in _stored(index)
                 }
+                for (timeline,) in index.rows("SELECT id FROM timelines"):
+                    timeline_folder(store, timeline).mkdir(parents=True, exist_ok=True)
                 transfer(fetch, names)
                 renaming = "UPDATE chunks SET file = ? WHERE (topic, shard, first) = (?, ?, ?)"
                 with index.transaction():
@@ -158,6 +160,18 @@ class History:
                 f"Cannot use the history in {self.location} ({reason}); check the place and the "
                 "right to it."
             ) from error
+
+
+def keep_whole(database: Database) -> None:
+    """A history is a copy of its store, so that store may not drop rows, now or later."""
+    dropped = """SELECT 1 FROM leaves l GROUP BY topic, shard HAVING sum(count) >
+                 (SELECT total(count) FROM chunks WHERE topic = l.topic AND shard = l.shard)"""
+    with database.transaction():
+        if database.option("keep_us") is not None or database.value(dropped):
+            raise InputError(
+                "A store that drops old rows cannot write a history; name another --store."
+            )
+        database.put("options", name="writes_history", value=True)
 
 
 def _copy_tables(database: Database, store: Path, snapshot_state: str) -> None:

@@ -46,6 +46,11 @@ def lock_timeline(store: Path, timeline: int) -> FileLock | None:
     return try_lock(store / "timelines" / f"{timeline}.lock", _LOOK_S)
 
 
+def lock_following(store: Path, timeout_s: float = _LOOK_S) -> FileLock | None:
+    """The right to write all timelines of a store that follows a cluster."""
+    return try_lock(store / "timelines" / "all.lock", timeout_s)
+
+
 def is_being_written(store: Path, timeline: int) -> bool:
     if lock := lock_timeline(store, timeline):
         lock.release()

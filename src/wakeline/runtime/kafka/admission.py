@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from wakeline.core.columns import HOUR_US, NO_TIME
-from wakeline.runtime.kafka.messages import Open
+from wakeline.runtime.kafka.messages import Open, SetupChange
 from wakeline.runtime.kafka.state import State
+from wakeline.runtime.reading import start_of
 from wakeline.runtime.setup import Setup
 from wakeline.store.loads import Load
 
@@ -16,6 +17,7 @@ class Stream(Struct):
     load: int | None = None
     """None if nothing of it is wanted."""
     known: list[str] = []
+    setup: str = ""
     next_turn: int | None = None
     next_reject: int | None = None
     closed: bool = False
@@ -30,7 +32,7 @@ class LoadRecord(Struct):
 
 class TimelineRecord(Struct):
     pipeline: str
-    setup: str = ""
+    setup: SetupChange = field(default_factory=lambda: SetupChange("", {}))
     next_turn: int = 0
     clock_us: int = NO_TIME
     last_load: int = 0
@@ -83,7 +85,8 @@ def judge(records: Records, opening: Open) -> tuple[list[LoadRecord], list[str]]
     others = {record.load.id: record for record in known.values()}
     setup = Setup.from_json(opening.setup)
     changed = [c for r in others.values() for c in Setup.from_json(r.load.setup).differences(setup)]
-    if opening.redo and (changed or any(r.load.end_turn is None for r in others.values())):
+    is_unfinished = any(record.load.end_turn is None for record in others.values())
+    if opening.redo and (changed or is_unfinished):
         if sum(record.files for record in others.values()) > len(known):
             raise Refusal("came to the cluster together with other files; give them all to redo it")
         replaced, known = replaced | others, {}
@@ -92,6 +95,11 @@ def judge(records: Records, opening: Open) -> tuple[list[LoadRecord], list[str]]
             f"came to the cluster with other settings ({', '.join(dict.fromkeys(changed))}); "
             "add --redo to load it again and supersede the earlier findings"
         )
+    elif is_unfinished:
+        raise Refusal(
+            "has only partly come to the cluster, from another feeder; let that one finish, or "
+            "add --redo to load it again"
+        )
     for record in replaced.values():
         last = records.timeline(record.load.timeline).last_file_load
         if last not in replaced and not records.load(last).load.superseded:
@@ -99,13 +107,20 @@ def judge(records: Records, opening: Open) -> tuple[list[LoadRecord], list[str]]
     return list(replaced.values()), list(known)
 
 
-def choose_timeline(records: Records, opening: Open, count: int) -> int | None:
-    """The one that the stream continues, or that like feeds are running on. None for a new one."""
+def choose_timeline(
+    records: Records, opening: Open, new_files: list[str], count: int, shares: bool
+) -> int | None:
+    """The one that the stream continues, or that like feeds are running on. None for a new one.
+
+    A pipeline with permissions never `shares`, or one feeder's could let out another's rows.
+    """
+    periods = [period for sha256 in new_files for period in opening.files[sha256]]
+    start_us = opening.start_us if opening.live else start_of(periods)
     before = records.load_of_stream(opening.follows)
     preferred = before and before.load.timeline
     timelines = {number: records.timeline(number) for number in range(count)}
     for number in sorted(timelines, key=lambda n: (n != preferred, -timelines[n].clock_us)):
-        timeline, start_us = timelines[number], opening.start_us
+        timeline = timelines[number]
         if timeline.pipeline != opening.pipeline:
             continue
         last = records.load(timeline.last_load).load
@@ -113,13 +128,28 @@ def choose_timeline(records: Records, opening: Open, count: int) -> int | None:
         ahead_us = 0 if start_us is None or is_untimed else start_us - timeline.clock_us
         if timeline.streams:
             is_near = number == preferred or abs(ahead_us) <= HOUR_US
-            if opening.live and last.live and is_near and _agree(timeline.setup, opening.setup):
+            is_alike = opening.live and last.live and _agree(timeline.setup.value, opening.setup)
+            if shares and is_alike and is_near:
                 return number
         elif not last.superseded:
             is_own = before is not None and before.load.id == last.id
             if is_own or ahead_us >= (-HOUR_US if opening.live else 0):
                 return number
     return None
+
+
+def merged(current: SetupChange, earlier: str, own: SetupChange, live: bool) -> SetupChange:
+    """The timeline's setup with just those roles that a feeder has changed since its `earlier`,
+    so that it does not undo what other feeders have changed."""
+    before, after = Setup.from_json(earlier).reference, Setup.from_json(own.value)
+    reference = dict(Setup.from_json(current.value).reference)
+    for role in sorted(before.keys() | after.reference.keys()):
+        if before.get(role) != after.reference.get(role):
+            reference[role] = after.reference.get(role, [])
+    reference = {role: files for role, files in reference.items() if files}
+    offsets = current.files | own.files
+    files = {sha256: offsets[sha256] for some in reference.values() for _, sha256 in some}
+    return SetupChange(replace(after, reference=reference).to_json(), files, live)
 
 
 def _agree(one: str, other: str) -> bool:

@@ -27,7 +27,13 @@ from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
 from wakeline.connectors.kafka_address import KafkaAddress
 from wakeline.errors import CheckError, InputError, WakelineError
-from wakeline.runtime.kafka.messages import MAX_MESSAGE_BYTES, parts_of
+from wakeline.runtime.kafka.messages import (
+    MAX_MESSAGE_BYTES,
+    PART_BYTES,
+    parts_of,
+    sealed,
+    unsealed,
+)
 from wakeline.store.database import Database
 from wakeline.store.files import has_file, keep_file
 
@@ -90,6 +96,10 @@ class Cluster:
     def __str__(self) -> str:
         return str(self.address)
 
+    def changelog(self, topic: str) -> str:
+        """Where the engine logs the state of those who read a topic."""
+        return f"changelog__{self.group}--{topic}--default"
+
     def apart(self) -> "Cluster":
         """The same cluster, for a thread that may be abandoned."""
         return Cluster(self.address, self._shards, self._retention_us)
@@ -130,7 +140,8 @@ class Cluster:
         self._is_abandoned = True
 
     def producer(self) -> Producer:
-        return Producer(self.address.config(PRODUCING))
+        with self.asking():
+            return Producer(self.address.config(PRODUCING))
 
     def consumer(self, places: list[TopicPartition]) -> Consumer:
         """Reads what is committed from these places on, and tells when it reaches each end."""
@@ -141,7 +152,8 @@ class Cluster:
             "isolation.level": "read_committed",
             "auto.offset.reset": "error",
         }
-        consumer = Consumer(CONSUMING | self.address.config(needed))
+        with self.asking():
+            consumer = Consumer(CONSUMING | self.address.config(needed))
         consumer.assign(places)
         return consumer
 
@@ -183,11 +195,11 @@ class Cluster:
                 _results(admin.delete_records(done, request_timeout=REQUEST_TIMEOUT_S))
 
     def publish(self, name: str, value: str) -> None:
-        self.send(self.producer(), self.settings, [value.encode()], name)
+        self.send(self.producer(), self.settings, [sealed((name, value))], name)
 
     def published(self) -> dict[str, str]:
         messages = self.read(self.settings, OFFSET_BEGINNING)
-        return {message.key().decode(): message.value().decode() for message in messages}
+        return dict(filter(None, (unsealed(each.value(), tuple[str, str]) for each in messages)))
 
     def pipelines(self) -> set[str]:
         return {value for name, value in self.published().items() if name.startswith("pipeline/")}
@@ -206,15 +218,16 @@ class Cluster:
                 raise self.explained(error)
         return int(reports[0][1].offset())
 
-    def read(self, topic: str, offset: int) -> Iterator[Message]:
-        """A topic of one partition, up to its end."""
-        with self.asking(), closing(self.consumer([TopicPartition(topic, 0, offset)])) as consumer:
-            while message := _next(consumer):
+    def read(self, topic: str, offset: int, partition: int = 0) -> Iterator[Message]:
+        """Up to the end of the partition."""
+        place = TopicPartition(topic, partition, offset)
+        with self.asking(), closing(self.consumer([place])) as consumer:
+            while (message := _next(consumer)) is not None:  # an empty one is false
                 yield message
 
     def send_file(self, producer: Producer, content: bytes) -> int:
         """Returns the offset by which `fetch_files` finds it."""
-        return self.send(producer, self.files, [*parts_of(content), b""], uuid4().hex)
+        return self.send(producer, self.files, parts_of(content), uuid4().hex)
 
     def fetch_files(self, offsets: Mapping[str, int], store: Path, scratch: Path) -> None:
         for sha256, offset in offsets.items():
@@ -226,7 +239,7 @@ class Cluster:
         for message in self.read(self.files, offset):
             if message.key() == (key := key or message.key()):  # others may be sending files too
                 parts.append(message.value())
-                if not parts[-1]:
+                if len(parts[-1]) < PART_BYTES:
                     break
         if hashlib.sha256(content := b"".join(parts)).hexdigest() != sha256:
             raise CheckError(f"The reference file {sha256} in {self.files} has been altered.")
@@ -281,8 +294,8 @@ class Cluster:
             self.files: (1, forever),
             self.receipts: (1, forever),
             # Quix would make these itself, but with the brokers' defaults.
-            f"changelog__{self.group}--{self.input}--default": (1, compact),
-            f"changelog__{self.group}--{self.shards}--default": (shards, compact),
+            self.changelog(self.input): (1, compact),
+            self.changelog(self.shards): (shards, compact),
         }
         self._make(admin, topics, replicas)
         self._make(admin, {self.settings: (1, compact)}, replicas)

@@ -1,7 +1,9 @@
 """Runs the intake and the shards in Quix Streams. Nothing else knows of the engine."""
 
+import json
 import logging
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -9,18 +11,33 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-import msgspec
-from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    KafkaException,
+    TopicPartition,
+)
 from quixstreams import Application, message_context
 from quixstreams.exceptions import QuixException
 from quixstreams.sinks import BaseSink
+from quixstreams.state.metadata import CHANGELOG_PROCESSED_OFFSETS_MESSAGE_HEADER
 from quixstreams.state.rocksdb import RocksDBOptions
 
 from wakeline.connectors.kafka_link import or_abandon
 from wakeline.errors import WakelineError
 from wakeline.runtime.kafka.cluster import CONSUMING, PRODUCING, Cluster, Unreachable
 from wakeline.runtime.kafka.intake import deal
-from wakeline.runtime.kafka.messages import KEY, Parcel, Pipelines, Receipt, encode, parts_of
+from wakeline.runtime.kafka.messages import (
+    KEY,
+    Parcel,
+    Pipelines,
+    Receipt,
+    Work,
+    parts_of,
+    sealed,
+    unsealed,
+)
 from wakeline.runtime.kafka.shard import Build, Shard
 from wakeline.runtime.kafka.state import State
 
@@ -50,6 +67,26 @@ def engine_errors(cluster: Cluster) -> Iterator[None]:
         raise Unreachable(f"{type(cause).__name__}: {cause}") from None
 
 
+def restore_offsets(cluster: Cluster, shards: int) -> None:
+    """Brokers forget the offsets of a group that is empty for a week, and the engine would then
+    forget its state. Each entry of a changelog says how far its input had been read."""
+    known = {(place.topic, place.partition) for place in cluster.done_by_workers()}
+    found = []
+    for topic, count in ((cluster.input, 1), (cluster.shards, shards)):
+        changelog = cluster.changelog(topic)
+        for partition, end in enumerate(cluster.offsets(changelog, count)):
+            if end and (topic, partition) not in known:
+                for entry in deque(cluster.read(changelog, OFFSET_BEGINNING, partition), 1):
+                    read = json.loads(
+                        dict(entry.headers())[CHANGELOG_PROCESSED_OFFSETS_MESSAGE_HEADER]
+                    )
+                    found.append(TopicPartition(topic, partition, read[topic] + 1))
+    if found and not cluster.workers():  # or else they were committed as we looked
+        with cluster.asking() as admin:
+            request = [ConsumerGroupTopicPartitions(cluster.group, found)]
+            admin.alter_consumer_group_offsets(request)[cluster.group].result()
+
+
 class Engine(Application):
     """One membership of the group. After any fault, make another with an empty `folder`."""
 
@@ -75,6 +112,7 @@ class Engine(Application):
         self._pipelines, self._build = pipelines, build
         self._shards: dict[int, Shard] = {}
         self._out: list[tuple[str, int, Any]] = []
+        self._input_offset, self._has_met_strays = 0, False
         sink = _BeforeCommit(self._send)
         for name, step in ((cluster.input, self._deal), (cluster.shards, self._work)):
             frame = self.dataframe(self.topic(name, value_deserializer="bytes"))
@@ -82,13 +120,10 @@ class Engine(Application):
             frame.update(step).sink(sink)
 
     def _deal(self, content: bytes) -> None:
-        cluster, offset = self._cluster, message_context().offset
-        try:
-            parcel = msgspec.msgpack.decode(content, type=Parcel)
-        except (msgspec.DecodeError, TypeError):
-            self._say(f"Passed over message {offset} of {cluster.input}, which no feeder wrote.")
-            parcel = Parcel(0, [])
-        dealt = deal(self._state(), self._count, self._pipelines, offset, parcel)
+        cluster, parcel = self._cluster, self._opened(content, Parcel) or Parcel(0, [])
+        span = self._input_offset, message_context().offset + 1
+        dealt = deal(self._state(), self._count, self._pipelines, span, parcel)
+        self._input_offset = span[1]
         self._out += [(cluster.shards, shard, work) for shard, work in dealt.work]
         self._out += [(cluster.output, self._count, news) for news in dealt.news]
         self._out += [(cluster.receipts, 0, receipt) for receipt in dealt.receipts]
@@ -97,7 +132,14 @@ class Engine(Application):
         number = message_context().partition
         if number not in self._shards:
             self._shards[number] = Shard(number, self._pipelines, self._build)
-        self._shards[number].receive(self._state(), content)
+        if work := self._opened(content, Work):
+            self._shards[number].receive(self._state(), work, content)
+
+    def _opened(self, content: bytes, kind: Any) -> Any:
+        if (message := unsealed(content, kind)) is None and not self._has_met_strays:
+            self._has_met_strays, topic = True, message_context().topic
+            self._say(f"Passing over what another program wrote to {topic}.")
+        return message
 
     def _send(self) -> None:
         """All output waits until here, so that slow steps never hold a transaction open."""
@@ -112,7 +154,7 @@ class Engine(Application):
             shard.out = []
         out, self._out = self._out, []
         for topic, partition, made in out:
-            content = encode(made)
+            content = sealed(made)
             parts = parts_of(content) if topic == cluster.output else [content]
             for index, part in enumerate(parts):
                 key = f"{index}/{len(parts)}" if topic == cluster.output else KEY
@@ -150,6 +192,9 @@ class Engine(Application):
         ours = [p.partition for p in topic_partitions if p.topic == self._cluster.shards]
         self._shards = {number: self._shards[number] for number in self._shards.keys() & ours}
         has_intake = any(place.topic == self._cluster.input for place in topic_partitions)
+        if has_intake:
+            (place,) = consumer.committed([TopicPartition(self._cluster.input, 0)], 30)
+            self._input_offset = max(0, place.offset)
         self._say(
             f"Working on {len(ours)} of {self._count} shards{' and the intake' * has_intake}."
         )

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import threading
 import time
 from collections import deque
@@ -12,22 +13,24 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-import msgspec
 from confluent_kafka import KafkaError, Message, TopicPartition
+from filelock import FileLock
 
 from wakeline.errors import CheckError, InputError
 from wakeline.runtime.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, Layout, Unreachable
-from wakeline.runtime.kafka.messages import News, Pipelines, Written
+from wakeline.runtime.kafka.messages import News, Pipelines, Written, unsealed
 from wakeline.runtime.kafka.mirror import Mirror, note_missed
 from wakeline.store.database import Database
-from wakeline.store.files import scratch_folder, try_lock
-from wakeline.store.history import History
+from wakeline.store.files import scratch_folder
+from wakeline.store.history import History, keep_whole
+from wakeline.store.timelines import lock_following
 
 _POLL_S, _COMMIT_S, _TIDY_S, _RETRY_S = 0.02, 0.05, 1.0, 0.5
 _ARCHIVE_S = 300.0
 _COMMIT_BYTES = 32 << 20
 _MOST_HELD = 8
-_OUTPUT = msgspec.msgpack.Decoder(News | Written)
+_PART = re.compile(rb"(\d{1,9})/(\d{1,9})")
+_PATIENCE_S = 2 * REQUEST_TIMEOUT_S
 
 
 @dataclass
@@ -65,18 +68,14 @@ class Follower:
         with ExitStack() as cleanup:
             database = cleanup.enter_context(closing(Database(self.folder, create=True)))
             layout.bind(database, self.cluster)
-            while archive or not is_done(_offsets(database, layout)):
-                if lock := try_lock(self.folder / "follower.lock", _POLL_S):
-                    cleanup.callback(lock.release)
-                    break
-                if archive:
-                    raise InputError("Another process is following this store; stop it first.")
-                self.beat()
-            else:
+            if not (lock := self._lock(database, layout, is_done, archive, hurried)):
                 return
+            cleanup.callback(lock.release)
+            if archive:
+                keep_whole(database)
             scratch = cleanup.enter_context(scratch_folder(self.folder))
             offsets = self._bridge_gaps(database, layout, scratch)
-            mirror = Mirror(database, layout.shards, self.pipelines, scratch, cleanup)
+            mirror = Mirror(database, layout.shards, self.pipelines, scratch)
             if archive and self.history:
                 self.cluster.publish("history", self.history.location)
             archiver = _Archiver(self.history if archive else None, self.folder, scratch, self.say)
@@ -85,6 +84,25 @@ class Follower:
             cleanup.callback(reader.consumer.close)
             self._copy(reader, mirror, archiver, is_done, hurried)
             archiver.finish()
+
+    def _lock(
+        self, database: Database, layout: Layout, is_done: Callable[[list[int]], bool],
+        archive: bool, hurried: bool,
+    ) -> FileLock | None:  # fmt: skip
+        """The right to write the store, or None once whoever has it has done our work."""
+        offsets, moved_at = _offsets(database, layout), time.monotonic()
+        while (archive and hurried) or not is_done(offsets):
+            if lock := lock_following(self.folder, _POLL_S):
+                return lock
+            self.beat()
+            if offsets != (offsets := _offsets(database, layout)) and not archive:
+                moved_at = time.monotonic()
+            if (hurried or archive) and time.monotonic() - moved_at > _PATIENCE_S:
+                fault = "follows" if archive else "is stuck or busy following"
+                raise InputError(
+                    f"Another process {fault} {self.folder}; stop it, or name another --store."
+                )
+        return None
 
     def _copy(
         self, reader: "_Reader", mirror: Mirror, archiver: "_Archiver",
@@ -99,7 +117,7 @@ class Follower:
             if reader.offsets != saved:
                 mirror.commit(saved := list(reader.offsets))
                 moved_at = time.monotonic()
-            elif hurried and started - moved_at > 2 * REQUEST_TIMEOUT_S:
+            elif hurried and started - moved_at > _PATIENCE_S:
                 raise self.cluster.explained(KafkaError(KafkaError._TIMED_OUT))
             if time.monotonic() - tidied_at > _TIDY_S and archiver.is_idle():
                 mirror.tidy(_TIDY_S / (2 if reader.is_behind else 10))
@@ -188,16 +206,14 @@ class _Reader:
         if error and error.code() != KafkaError._PARTITION_EOF:
             raise self._cluster.explained(error)  # and the next start sees whether it is a gap
         parts = self._parts[partition]
-        if error and not parts:
-            self._held[partition].append((None, message.offset()))
-        elif not error:
-            index, count = map(int, message.key().split(b"/"))
-            if index == len(parts):  # or else its beginning fell in a gap
-                parts.append(message.value())
-            if len(parts) == count:
-                self._held[partition].append(
-                    (_OUTPUT.decode(b"".join(parts)), message.offset() + 1)
-                )
+        if error or not (place := _PART.fullmatch(message.key() or b"")):  # an end, or a stray
+            if not parts:
+                self._held[partition].append((None, message.offset() + (not error)))
+        elif int(place[1]) == len(parts):  # or else its beginning fell in a gap
+            parts.append(message.value() or b"")
+            if len(parts) >= int(place[2]):
+                made = unsealed(b"".join(parts), News | Written)
+                self._held[partition].append((made, message.offset() + 1))
                 parts.clear()
         self._release()
 

@@ -17,6 +17,7 @@ from wakeline.runtime.kafka.admission import (
     TimelineRecord,
     choose_timeline,
     judge,
+    merged,
 )
 from wakeline.runtime.kafka.messages import (
     Item,
@@ -27,6 +28,7 @@ from wakeline.runtime.kafka.messages import (
     RawLines,
     Receipt,
     Rejects,
+    SetupChange,
     Turns,
     Work,
     packed,
@@ -61,14 +63,17 @@ class Dealt:
     receipts: list[Receipt] = field(default_factory=list)
 
 
-def deal(state: State, shards: int, pipelines: Pipelines, offset: int, parcel: Parcel) -> Dealt:
+def deal(
+    state: State, shards: int, pipelines: Pipelines, span: tuple[int, int], parcel: Parcel
+) -> Dealt:
+    """`span` is where the input stood before the parcel, and after it."""
     counts = state.get("counts", _Counts) or _Counts([0] * shards)
-    if offset != counts.offset:
-        raise StaleState(f"The intake's state is at {counts.offset}, and its input at {offset}.")
+    if span[0] != counts.offset:
+        raise StaleState(f"The intake's state is at {counts.offset}, and its input at {span[0]}.")
     intake = _Intake(state, counts, pipelines, parcel.sent_us)
     for item in parcel.items:
         intake.take(item)
-    counts.offset += 1
+    counts.offset = span[1]
     state["counts"] = counts
     return intake.dealt
 
@@ -123,7 +128,8 @@ class _Intake:
             self._save(opening.pipeline, record)
 
         count = self._counts.timelines
-        number = None if replaced else choose_timeline(records, opening, count)
+        shares = not self._pipelines(opening.pipeline).permissions
+        number = None if replaced else choose_timeline(records, opening, files, count, shares)
         is_apart = number is None and not replaced
         is_apart &= any(records.timeline(n).pipeline == opening.pipeline for n in range(count))
         timeline = TimelineRecord(opening.pipeline) if number is None else records.timeline(number)
@@ -135,7 +141,7 @@ class _Intake:
         self._state[f"timeline/{number}"] = timeline
         self._announce(opening.pipeline, name, records.load(timeline.last_load))
         self.dealt.receipts.append(Receipt(name, known=known, apart=is_apart))
-        return Stream(opening.pipeline, timeline.last_load, known)
+        return Stream(opening.pipeline, timeline.last_load, known, opening.setup)
 
     def _begin_load(
         self, opening: Open, number: int, timeline: TimelineRecord, files: list[str]
@@ -144,8 +150,10 @@ class _Intake:
         if not opening.live:
             timeline.last_file_load = timeline.last_load
         setup = Setup.from_json(opening.setup).run_by(self._pipelines(opening.pipeline))
-        timeline.setup = setup.to_json()
-        load = Load(number, opening.live, timeline.setup, timeline.next_turn, id=timeline.last_load)
+        timeline.setup = SetupChange(setup.to_json(), {})
+        load = Load(
+            number, opening.live, timeline.setup.value, timeline.next_turn, id=timeline.last_load
+        )
         self._state[f"load/{load.id}"] = LoadRecord(load, opening.stream, len(files))
         for sha256 in files:
             self._state[f"file/{opening.pipeline}/{sha256}"] = load.id
@@ -190,7 +198,9 @@ class _Intake:
         stream.next_turn, timeline.next_turn = turns.end, turns.end + shift
         timeline.clock_us = max(timeline.clock_us, turns.clock_us)
         if turns.setup:
-            timeline.setup, turns.setup.live = turns.setup.value, record.load.live
+            own, earlier = turns.setup, stream.setup
+            stream.setup = own.value
+            turns.setup = timeline.setup = merged(timeline.setup, earlier, own, record.load.live)
         sources = {}
         for own_id in turns.sources:
             source = self._state.get(f"source/{turns.stream}/{own_id}", _SourceRecord)

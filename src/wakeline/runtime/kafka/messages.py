@@ -9,6 +9,7 @@ import pyarrow as pa
 from msgspec import Struct
 
 from wakeline.core.pipeline import Pipeline
+from wakeline.errors import StoreError
 from wakeline.store.chunks import read_ipc, stored_columns, write_ipc
 from wakeline.store.loads import Load, Source
 from wakeline.store.timelines import Position
@@ -19,6 +20,7 @@ Pipelines = Callable[[str], Pipeline]
 KEY = "-"
 PART_BYTES = 512 << 10  # of what is cut up to fit Kafka's usual limit of 1 MB
 MAX_MESSAGE_BYTES = 8 << 20
+_SEAL, _VERSION = b"\xc1wakeline", 1
 _HEAD = struct.Struct("<4sQ")  # the codec, and the size before it
 
 
@@ -41,12 +43,13 @@ class Open(Item):
     live: bool
     setup: str
     start_us: int | None
+    """Of a feed."""
     follows: str | None
     """The stream that it continues in the feeder's store."""
     supersedes: list[str]
     redo: bool
-    files: list[str]
-    """Their SHA-256."""
+    files: dict[str, list[tuple[int, int]]]
+    """The periods of each, by its SHA-256."""
 
 
 class RawLines(Item):
@@ -166,6 +169,19 @@ def encode(message: Any) -> bytes:
     return msgspec.msgpack.encode(message)
 
 
+def sealed(message: Any) -> bytes:
+    return _SEAL + bytes([_VERSION]) + encode(message)
+
+
+def unsealed(content: bytes | None, kind: Any) -> Any:
+    """None for what another program has put in the topic."""
+    if content is None or len(content) <= len(_SEAL) or not content.startswith(_SEAL):
+        return None
+    if content[len(_SEAL)] != _VERSION:
+        raise StoreError("A later release of Wakeline writes to this cluster; upgrade this one.")
+    return msgspec.msgpack.decode(memoryview(content)[len(_SEAL) + 1 :], type=kind)
+
+
 def packed(rows: pa.RecordBatch, codec: str = "zstd") -> bytes:
     """Compressed whole, since a codec takes ten times as long over a small batch's many buffers."""
     if not len(rows):
@@ -183,4 +199,5 @@ def unpacked(content: bytes) -> pa.RecordBatch:
 
 
 def parts_of(content: bytes) -> list[bytes]:
-    return [content[at : at + PART_BYTES] for at in range(0, len(content) or 1, PART_BYTES)]
+    """Only the last is shorter than PART_BYTES."""
+    return [content[at : at + PART_BYTES] for at in range(0, len(content) + 1, PART_BYTES)]

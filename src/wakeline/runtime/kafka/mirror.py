@@ -6,7 +6,6 @@ the loads, so that queries, traces, sinks and retention need know nothing of clu
 
 import json
 import time
-from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -23,10 +22,11 @@ from wakeline.store.database import Database
 from wakeline.store.loads import Load, date_raw_lines
 from wakeline.store.log import Log
 from wakeline.store.shard_writer import ShardWriter
-from wakeline.store.timelines import Position, lock_timeline, position_of, save_snapshot
+from wakeline.store.timelines import Position, position_of, save_snapshot
 from wakeline.store.writer import TimelineWriter
 
 _MOST_OPEN_SOURCES = 512
+_REVIEW_S = 60.0  # of all timelines, as their retention may have been changed
 
 
 @dataclass
@@ -36,17 +36,17 @@ class _Timeline:
     position: Position
     snapshots: list[tuple[Position, bytes]] = field(default_factory=list)
     raw_turn: int | None = None
+    is_closed: bool = False
 
 
 class Mirror:
     def __init__(
         self, database: Database, shards: int, pipelines: Pipelines, scratch: Path,
-        cleanup: ExitStack,
     ) -> None:  # fmt: skip
         self.news: int = database.option("news") or 0
         """The number of the last that it has taken; -1 after a gap, until more comes."""
         self._database, self._shards, self._pipelines = database, shards, pipelines
-        self._scratch, self._cleanup = scratch, cleanup
+        self._scratch, self._review_at = scratch, time.monotonic() + _REVIEW_S
         self._timelines: dict[int, _Timeline] = {}
         self._changed: set[int] = set()
         self._untidy: dict[int, None] = {}
@@ -59,9 +59,9 @@ class Mirror:
         self._unsaved.append(news)
         if news.lost:
             note_missed(self._database, f"input of load {news.load.id} that the brokers lost")
-        timeline = self._timeline(news.pipeline, news.load.timeline * self._shards)
-        raw = timeline.pipeline.raw
         if (lines := news.lines) and lines.count and (source := lines.source.id):
+            timeline = self._timeline(news.pipeline, news.load.timeline * self._shards)
+            raw = timeline.pipeline.raw
             if (raw.name, source) not in timeline.writer.shards:
                 timeline.writer.shards[raw.name, source] = self._raw_writer(raw, source)
             self._append(timeline, raw, source, lines.first, lines.rows)
@@ -85,6 +85,7 @@ class Mirror:
         timeline.writer.lag_ms, timeline.position = written.lag_ms, position
         if written.snapshot is not None:
             timeline.snapshots.append((position, written.snapshot))
+        timeline.is_closed = written.closes
         if written.closes:
             timeline.writer.seal()
 
@@ -100,6 +101,8 @@ class Mirror:
                         save_snapshot(database, number, position, snapshot)
                 timeline.snapshots = []
                 self._close_sources(timeline)
+                if timeline.is_closed:
+                    del self._timelines[number]
             for news in self._unsaved:
                 self._save(news)
             database.put("options", name="news", value=self.news)
@@ -110,11 +113,17 @@ class Mirror:
     def tidy(self, budget_s: float) -> None:
         """Compact and expire for about this long. The timelines take turns."""
         deadline = time.monotonic() + budget_s
+        if time.monotonic() > self._review_at:
+            self._review_at = time.monotonic() + _REVIEW_S
+            self._untidy |= {
+                number: None for (number,) in self._database.rows("SELECT id FROM timelines")
+            }
         for number in list(self._untidy):
             del self._untidy[number]
-            shards = self._timelines[number].writer.shards
+            timeline = self._timelines.get(number)
+            shards = timeline.writer.shards if timeline else {}
             settled = {place: writer.settled for place, writer in shards.items()}
-            for run in list(due_segments(self._database, number, settled)):
+            for run in list(due_segments(self._database, number, settled, finishing=not timeline)):
                 compact_segment(self._database, run)
                 if time.monotonic() > deadline:
                     self._untidy[number] = None
@@ -123,9 +132,6 @@ class Mirror:
 
     def _timeline(self, name: str, number: int) -> _Timeline:
         if number not in self._timelines:
-            while not (lock := lock_timeline(self._database.folder, number)):
-                pass  # `compact` has it; each attempt waits a moment
-            self._cleanup.callback(lock.release)
             pipeline = self._pipelines(name)
             writer = TimelineWriter(self._database, pipeline, number, self._scratch)
             self._timelines[number] = _Timeline(

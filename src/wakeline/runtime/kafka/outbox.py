@@ -15,10 +15,11 @@ from uuid import uuid4
 import numpy as np
 import pyarrow as pa
 
-from wakeline.core.columns import HOUR_US, NO_TIME, between, to_numpy
+from wakeline.core.columns import NO_TIME, between, to_numpy
 from wakeline.core.pipeline import Pipeline
 from wakeline.core.stage import Batch
 from wakeline.core.topic import REJECTS, Marker, Topic
+from wakeline.runtime.job import Job
 from wakeline.runtime.kafka import messages as sent
 from wakeline.runtime.kafka.messages import Item, Pipelines, SetupChange, packed
 from wakeline.runtime.recovery import Cursor
@@ -32,7 +33,7 @@ T = TypeVar("T")
 
 _TABLES = """
 CREATE TABLE IF NOT EXISTS streams (
-    load INTEGER PRIMARY KEY, name TEXT NOT NULL, redo INTEGER NOT NULL, turn INTEGER,
+    load INTEGER PRIMARY KEY, name TEXT NOT NULL, replaced_by INTEGER, turn INTEGER,
     closed INTEGER NOT NULL, reached TEXT NOT NULL, receipts INTEGER NOT NULL, heard INTEGER
 );
 CREATE TABLE IF NOT EXISTS sent_lines (source INTEGER PRIMARY KEY, read INTEGER, settled INTEGER);
@@ -49,7 +50,8 @@ class Stream:
 
     load: int
     name: str = field(default_factory=lambda: uuid4().hex)
-    redo: bool = False
+    replaced_by: int | None = None
+    """The load with which the cluster was told that this one is superseded."""
     turn: int | None = None
     """None until it has been opened."""
     closed: bool = False
@@ -66,6 +68,14 @@ class Stream:
 def prepare(database: Database) -> None:
     with database.transaction():
         database.rows(_TABLES)
+
+
+def describe_files(job: Job, redo: bool) -> None:
+    """Keep with each load what its opening needs, since any process may send it, at any time."""
+    for load in job.report.loads:
+        sources = find_sources(job.database, "load = ? AND sha256 NOT NULL", load.id)
+        files = {source.sha256: job.report.periods_us[str(source.sha256)] for source in sources}
+        job.database.put("options", name=f"files/{load.id}", value=json.dumps([redo, files]))
 
 
 def find_streams(database: Database, condition: str, *values: object) -> list[Stream]:
@@ -147,7 +157,7 @@ class Outbox:
         pipeline, until = self._pipelines(name), end_turn or position.clock.next_turn
         if stream.turn is None:
             if end_turn is None and until == load.first_turn + 1:
-                return  # its first rows tell which timeline it belongs to
+                return  # a feed's first rows tell its timeline, and files are described by then
             opening = self._opening(pipeline, load, stream, until)
             stream.turn = load.first_turn
             yield opening
@@ -166,19 +176,25 @@ class Outbox:
         alike = [(s, each) for s, each in earlier if each.timeline == load.timeline]
         stream.reached = dict(next((s.reached for s, _ in reversed(alike) if s.reached), {}))
         follows = next((s.name for s, each in reversed(alike) if not each.superseded), None)
-        cursor = self._cursor(pipeline.rows, load, stream)
-        times_us = to_numpy(cursor.before(min(until, load.first_turn + _WINDOW_TURNS))["time"])
-        start_us = None
-        if len(times_us := times_us[times_us != NO_TIME]):
-            # As in a local store, a little overlap and a few wrong timestamps are forgiven.
-            early_us, late_us = np.quantile(times_us, [0.01, 0.99], method="nearest").tolist()
-            start_us = early_us + min(HOUR_US, (late_us - early_us) // 20)
-        sources = find_sources(self._database, "load = ? AND sha256 IS NOT NULL", load.id)
-        return sent.Open(
-            stream.name, pipeline.name, bool(load.live), load.setup, start_us, follows,
-            [s.name for s, each in earlier if each.superseded], bool(stream.redo),
-            [str(source.sha256) for source in sources],
-        )  # fmt: skip
+        opening = sent.Open(
+            stream.name, pipeline.name, bool(load.live), load.setup, None, follows, [], False, {}
+        )
+        if load.live:
+            rows = self._cursor(pipeline.rows, load, stream).before(
+                min(until, load.first_turn + 1000)
+            )
+            if len(times_us := to_numpy(rows["time"].drop_null())):
+                opening.start_us = int(np.median(times_us))
+            return opening
+        opening.redo, opening.files = json.loads(self._database.option(f"files/{load.id}"))
+        for other, each in earlier:
+            if each.superseded and other.replaced_by in (None, load.id):
+                other.replaced_by = load.id
+                self._database.rows(
+                    "UPDATE streams SET replaced_by = ? WHERE load = ?", load.id, each.id
+                )
+                opening.supersedes.append(other.name)
+        return opening
 
     def _raw_lines(
         self, raw: Topic, stream: Stream, source: Source, turns_ahead: int

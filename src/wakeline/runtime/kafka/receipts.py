@@ -4,15 +4,14 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 
-import msgspec
 from confluent_kafka import TopicPartition
 
 from wakeline.errors import InputError
 from wakeline.runtime.job import Job
 from wakeline.runtime.kafka.cluster import Cluster
-from wakeline.runtime.kafka.messages import Receipt
+from wakeline.runtime.kafka.messages import Receipt, unsealed
 from wakeline.runtime.kafka.outbox import Stream, find_streams
-from wakeline.store.loads import find_sources
+from wakeline.store.loads import find_loads, find_sources
 
 _POLL_S, _LOOK_S = 0.1, 1.0
 _LOOKS = 3  # that find no worker, as one may be starting again after a fault
@@ -49,7 +48,7 @@ def _receipts(job: Job, cluster: Cluster, offset: int, patient: bool) -> Iterato
         while not job.stop.is_set():
             message = consumer.poll(_POLL_S)
             if message is not None and not message.error():
-                yield msgspec.msgpack.decode(message.value(), type=Receipt)
+                yield from filter(None, [unsealed(message.value(), Receipt)])
                 continue
             has_caught_up |= message is not None
             if time.monotonic() >= look_at:
@@ -75,5 +74,12 @@ def _hear(job: Job, stream: Stream, receipt: Receipt) -> list[str]:
         report.loads = [load for load in report.loads if load.id != stream.load]
     if receipt.refusal is None:
         return []
-    job.database.rows("UPDATE loads SET superseded = 1 WHERE id = ?", stream.load)
+    database = job.database
+    with database.transaction():  # what it was to replace stands again
+        replaced = "id IN (SELECT load FROM streams WHERE replaced_by = ?1 OR load = ?1)"
+        for load in find_loads(database, replaced, stream.load):
+            load.superseded = load.id == stream.load
+            load.save(database)
+        database.rows("UPDATE streams SET replaced_by = NULL WHERE replaced_by = ?", stream.load)
+        database.rows("UPDATE streams SET replaced_by = -1 WHERE load = ?", stream.load)
     return [f"{sources[0].name} {receipt.refusal}."]

@@ -30,9 +30,11 @@ from wakeline.runtime.kafka.messages import (
     encode,
     packed,
     unpacked,
+    unsealed,
 )
 from wakeline.runtime.kafka.state import StaleState, State
 from wakeline.runtime.setup import Setup
+from wakeline.runtime.timeline import is_snapshot_due
 from wakeline.store.chunks import concat
 from wakeline.store.timelines import Position, decode_state, encode_state, state_bytes
 
@@ -40,7 +42,8 @@ Build = Callable[[Pipeline, SetupChange], Sequence[Stage]]
 
 _STEP_BYTES = 1 << 20  # of waiting messages; a step's fixed cost is small beside this much
 # The journal's replay is most of a takeover, so it is cut far sooner than a local log.
-_STATE_BYTES_PER_ROW, _FEWEST_ROWS, _MOST_MESSAGES = 25, 100_000, 1000
+_STATE_BYTES_PER_ROW, _FEWEST_ROWS = 50, 100_000
+_MESSAGE_ROWS = 100  # a message takes as long to open as these to replay
 
 
 class _Snapshot(Struct):
@@ -55,13 +58,11 @@ class _Head(Struct):
     """Slots from 0 hold the snapshot, if there is one, and then each message since."""
 
     snapshot_end: int = 0
-    message_ends: list[int] = []
+    end: int = 0
+    unpublished_rows: int = 0
+    """Since followers last got a snapshot."""
     lengths: dict[str, int] = {}
     versions: dict[str, int] = {}
-
-    @property
-    def end(self) -> int:
-        return self.message_ends[-1] if self.message_ends else self.snapshot_end
 
 
 class Shard:
@@ -73,8 +74,8 @@ class Shard:
         self._last_message = 0
         self._state: State | None = None
 
-    def receive(self, state: State, content: bytes) -> None:
-        work, last = msgspec.msgpack.decode(content, type=Work), state.get("last", int) or 0
+    def receive(self, state: State, work: Work, content: bytes) -> None:
+        last = state.get("last", int) or 0
         if work.number != last + 1:
             raise StaleState(f"Shard {self._number} is at {last}, and its input at {work.number}.")
         if last != self._last_message:  # another worker has had the shard meanwhile
@@ -113,19 +114,19 @@ class _ShardTimeline:
         self._setup, self._setup_marker = SetupChange("", {}), b""
         self._waiting: list[Work] = []
         self._written: dict[str, list[pa.RecordBatch]] = {}
-        self._rows_since_snapshot = self._state_bytes = 0
+        self._journal_rows = self._state_bytes = 0
         self._snapshot_due = False
 
     def recover(self, state: State) -> None:
         head = self._head = state.get(self._key, _Head) or _Head()
         versions = {stage.name: stage.version for stage in self._pipeline.stage_types}
         if head.snapshot_end:
-            self._restore(state.get_parts(self._key, 0, head.snapshot_end))
-        starts = [head.snapshot_end, *head.message_ends]
-        for start, end in zip(starts, head.message_ends, strict=False):
-            content = state.get_parts(self._key, start, end)
-            self._wait(msgspec.msgpack.decode(content, type=Work), len(content))
-            if self.waiting_bytes >= _STEP_BYTES or end == head.end:
+            self._restore(state.get_parts(self._key, 0)[0])
+        slot = head.snapshot_end
+        while slot < head.end:
+            content, slot = state.get_parts(self._key, slot)
+            self._wait(unsealed(content, Work), len(content))
+            if self.waiting_bytes >= _STEP_BYTES or slot == head.end:
                 self._step()
                 self._written.clear()
         if head.end and head.versions != versions:
@@ -139,7 +140,7 @@ class _ShardTimeline:
         head.versions = versions
 
     def receive(self, state: State, work: Work, content: bytes) -> None:
-        self._head.message_ends.append(state.put_parts(self._key, self._head.end, content))
+        self._head.end = state.put_parts(self._key, self._head.end, content)
         self._wait(work, len(content))
 
     def advance(self, state: State, snapshot: bool) -> list[Written]:
@@ -147,9 +148,13 @@ class _ShardTimeline:
             return []
         first, last = self._waiting[0], self._waiting[-1]
         self._step()
-        snapshot |= self._snapshot_due or len(self._head.message_ends) >= _MOST_MESSAGES
+        head, rows_name = self._head, self._pipeline.rows.name
+        head.unpublished_rows += sum(map(len, self._written.get(rows_name, ())))
+        # Followers keep snapshots for good, so they get as few as a local store takes.
+        snapshot |= self._snapshot_due or is_snapshot_due(head.unpublished_rows, self._state_bytes)
         enough = max(_FEWEST_ROWS, self._state_bytes // _STATE_BYTES_PER_ROW)
-        stages = self._snapshot(state) if snapshot or self._rows_since_snapshot > enough else None
+        stages = self._snapshot(state) if snapshot or self._journal_rows > enough else None
+        head.unpublished_rows *= not snapshot
         self._head.lengths = self._flow.lengths
         state[self._key] = self._head
         topics = {}
@@ -160,7 +165,8 @@ class _ShardTimeline:
         lag_ms = (time.time_ns() // 1000 - first.sent_us) / 1000
         written = Written(
             self._pipeline.name, self._number, last.after, self._position(), topics,
-            self._setup_marker, self._setup.files, stages, lag_ms, last.closes is not None,
+            self._setup_marker, self._setup.files, stages if snapshot else None, lag_ms,
+            last.closes is not None,
         )  # fmt: skip
         return [written]
 
@@ -169,6 +175,7 @@ class _ShardTimeline:
             self._step()
         self._waiting.append(work)
         self.waiting_bytes += size
+        self._journal_rows += _MESSAGE_ROWS
 
     def _step(self) -> None:
         waiting, self._waiting, self.waiting_bytes = self._waiting, [], 0
@@ -186,7 +193,7 @@ class _ShardTimeline:
         stamped = {name: self._flow.stamp(self._topics[name], rows) for name, rows in batch.items()}
         if begins_with_setup:
             self._setup_marker = packed(stamped[self._pipeline.markers.name].slice(0, 1))
-        self._rows_since_snapshot += sum(map(len, batch.values()))
+        self._journal_rows += sum(map(len, batch.values()))
         for name, rows in self._flow.step(stamped).items():
             self._written.setdefault(name, []).append(rows)
 
@@ -239,14 +246,14 @@ class _ShardTimeline:
 
     def _snapshot(self, state: State) -> bytes:
         tables, head = self._flow.snapshot(), self._head
-        self._state_bytes, self._rows_since_snapshot = state_bytes(tables), 0
+        self._state_bytes, self._journal_rows = state_bytes(tables), 0
         stages, self._snapshot_due = encode_state(tables), False
         whole = _Snapshot(
             self._position(), self._setup, self._setup_marker, stages, self._state_bytes
         )
         end = state.put_parts(self._key, 0, encode(whole))
         state.drop_parts(self._key, end, head.end)
-        head.snapshot_end, head.message_ends = end, []
+        head.snapshot_end = head.end = end
         return stages
 
     def _restore(self, content: bytes) -> None:

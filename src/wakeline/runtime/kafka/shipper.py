@@ -19,6 +19,7 @@ from wakeline.runtime.kafka.messages import (
     Pipelines,
     SetupChange,
     encode,
+    sealed,
 )
 from wakeline.runtime.setup import Setup
 from wakeline.store.database import Database
@@ -36,11 +37,9 @@ _QUICK_S = 2.0
 class Shipper:
     """One process at a time sends a store's loads, whichever process made them."""
 
-    def __init__(self, job: Job, cluster: Cluster, pipelines: Pipelines, redo: bool) -> None:
+    def __init__(self, job: Job, cluster: Cluster, pipelines: Pipelines) -> None:
         self._job, self._cluster, self._pipelines = job, cluster, pipelines
         outbox.prepare(job.database)
-        self._earlier_loads = job.database.value("SELECT coalesce(max(id), 0) FROM loads")
-        self._redo = redo
         self._item_bytes = _MOST_BYTES
         self._fault: tuple[float, WakelineError] | None = None
         self._connected, self._closing = threading.Event(), threading.Event()
@@ -99,10 +98,9 @@ class Shipper:
         return layout.shards
 
     def _ship(self, database: Database, shards: int) -> None:
-        while not (lock := try_lock(database.folder / "shipper.lock")):
-            self._recovered()
-            if self._closing.wait(_ROUND_S):
-                return
+        if not (lock := try_lock(database.folder / "shipper.lock", _RETRY_S)):
+            self._recovered()  # another process sends; connecting again tells whether it can
+            return
         try:
             self._send_as_it_comes(database, shards)
         finally:
@@ -124,7 +122,7 @@ class Shipper:
 
         def send(items: list[Any]) -> None:
             """One parcel is in flight at a time, so none overtakes another."""
-            started, parcel = time.monotonic(), encode(Parcel(time.time_ns() // 1000, items))
+            started, parcel = time.monotonic(), sealed(Parcel(time.time_ns() // 1000, items))
             size, self._item_bytes = self._item_bytes, max(_FEWEST_BYTES, self._item_bytes // 4)
             cluster.send(producer, cluster.input, [parcel], KEY)  # on a slow link, less next time
             is_quick = time.monotonic() - started < _QUICK_S
@@ -156,6 +154,4 @@ class Shipper:
 
     def _begin(self, load: int) -> outbox.Stream:
         (receipts,) = self._cluster.offsets(self._cluster.receipts, 1)
-        return outbox.Stream(
-            load, redo=self._redo and load > self._earlier_loads, receipts=receipts
-        )
+        return outbox.Stream(load, receipts=receipts)

@@ -5,7 +5,7 @@ from typing import Protocol, TypeVar
 import msgspec
 
 from wakeline.errors import CheckError, WakelineError
-from wakeline.runtime.kafka.messages import encode, parts_of
+from wakeline.runtime.kafka.messages import PART_BYTES, encode, parts_of
 
 T = TypeVar("T")
 
@@ -48,8 +48,12 @@ class State:
             self._backend.set_bytes(f"{key}/{slot}", part)
         return slot + 1
 
-    def get_parts(self, key: str, first: int, end: int) -> bytes:
-        return b"".join(self._backend.get_bytes(f"{key}/{s}") or b"" for s in range(first, end))
+    def get_parts(self, key: str, first: int) -> tuple[bytes, int]:
+        """What was kept from a slot on, and the next slot."""
+        parts: list[bytes] = []
+        while not parts or len(parts[-1]) == PART_BYTES:
+            parts.append(self._backend.get_bytes(f"{key}/{first + len(parts)}") or b"")
+        return b"".join(parts), first + len(parts)
 
     def drop_parts(self, key: str, first: int, end: int) -> None:
         for slot in range(first, end):

@@ -19,7 +19,7 @@ from wakeline.runtime.warm_up import warm_up
 from wakeline.store.files import scratch_folder
 
 with warnings.catch_warnings(record=True):  # of deprecations among the engine's own imports
-    from wakeline.runtime.kafka.engine import Engine, engine_errors
+    from wakeline.runtime.kafka.engine import Engine, engine_errors, restore_offsets
 
 _TICK_S, _RETRY_S, _TRIM_S = 0.1, 0.5, 60.0
 
@@ -44,6 +44,7 @@ def work(
                 for name in cluster.pipelines() - warm:  # before joining, so that no shard waits
                     warm_up(pipelines(name))
                     warm.add(name)
+                restore_offsets(cluster, shards)
                 said = None
                 with TemporaryDirectory(dir=scratch) as state, engine_errors(cluster):
                     _serve(
