@@ -32,7 +32,7 @@ from traffic.core import Traffic
 
 def analyse(flight):
     flight = flight.filter().query("not onground").cumulative_distance()
-    burnt = flight.assign(typecode="A320").fuelflow()
+    burnt = flight.fuelflow(typecode="A320")  # named, or it would download a register
     return burnt.data.cumdist.max() / flight.distance(), burnt.data.fuel.max()
 
 rows = pd.read_csv(sys.argv[1], dtype={"icao24": str}, nrows=1_000_000)
@@ -83,7 +83,7 @@ def main():
 
     flights, table = 2000, _simulated(2000, 6, "csv")[0]
     command = [_peer_python(), "-c", _PEER, table, str(_PEER_FLIGHTS)]
-    peer_rate = float(subprocess.check_output(command, stderr=subprocess.DEVNULL))
+    peer_rate = float(subprocess.check_output(command))
     print(f"traffic, in memory and with reading aside: {peer_rate:,.0f} positions per CPU-second")
     cpu_s(*_simulated(20, 3, "csv"))
     for layout in ("csv", "sbs"):

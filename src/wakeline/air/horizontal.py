@@ -142,6 +142,16 @@ def achieved_km(flight: Any, n: Spot, x: Spot) -> float:
 
 
 @inline
+def headway_km(flight: Any, a: Spot, b: Spot) -> float:
+    """What one step adds to the achieved distance, as far as can be told before the end."""
+    if flight.has_destination and flight.has_origin:
+        return achieved_km(flight, a, b)
+    if flight.has_destination:
+        return apart_km(a, flight.destination) - apart_km(b, flight.destination)
+    return apart_km(b, flight.entry) - apart_km(a, flight.entry)
+
+
+@inline
 def end_of_route(flight: Any) -> Spot:
     return spot(flight.exit) if flight.has_arrived else spot(flight.now)
 

@@ -122,7 +122,7 @@ def _next_spot(flight: Any, a: Spot, b: Spot, positions: Positions, row: int) ->
         a.height_ft_km + (0.0 if math.isnan(mean_ft) else step_km * mean_ft),
         a.bridged_km + step_km * positions.bridged[row],
         a.hole_km + step_km * is_left_out,
-        a.skipped_km + (hz.achieved_km(flight, a, b) if is_left_out else 0.0),
+        a.skipped_km + (hz.headway_km(flight, a, b) if is_left_out else 0.0),
     )  # fmt: skip
 
 
