@@ -12,13 +12,14 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from zlib import crc32
 
 import numpy as np
 import pyarrow as pa
 
 from wakeline.air.airports import Airport
 from wakeline.air.flight_topics import REFERENCE_POINTS, REFERENCE_TOTALS
-from wakeline.air.plans import Plan, Plans
+from wakeline.air.plans import DIGESTS, Plan, Plans
 from wakeline.air.references import Departure, Physics, Place, Route
 from wakeline.air.references_points import columns
 from wakeline.air.weather import STANDARD
@@ -55,6 +56,9 @@ class Library:
         files = tuple(tuple(hash(data) for _, data in reference.get(role, ())) for role in roles)
         self._basis = hash((files, tuple(settings.items())))
         self._forecasts = {name: hash(data) for name, data in reference.get("weather", ())}
+        tables = [data for role in (*DIGESTS, "airports") for _, data in reference.get(role, ())]
+        self.edition = crc32(repr([crc32(data) for data in tables]).encode())
+        """Changes when a flight without a plan should look again."""
         self._by_callsign = bool(reference.get("references"))
 
     def request(self, start: Departure, plan: Plan | None, callsign: str | None) -> Request:
@@ -136,6 +140,8 @@ class Lookahead:
         self._clock_us = NO_TIME
         self._asked = threading.Event()
         self._working = threading.Lock()
+        self.flown: set[tuple[str, int]] = set()
+        """The file and line of plans whose flights have their references."""
 
     def adopt(self, library: Library) -> None:
         """Returns once the new plans of flights that may be in the air are prepared, since those
@@ -146,6 +152,8 @@ class Lookahead:
                 is_up = plan.departure_us - MINUTE_US <= self._clock_us <= plan.arrival_us
                 if is_up and plan.sha256 not in known:
                     library.prepare(plan)
+            files = {plan.sha256 for plan in library.timetable}
+            self.flown -= {plan for plan in self.flown.copy() if plan[0] not in files}
         self._library = library
         self.follow(self._clock_us)
 
@@ -165,13 +173,16 @@ class Lookahead:
                         return
                     if self._asked.is_set():
                         break
-                    if plan not in done:
+                    if plan not in done and self._is_to_come(plan):
                         library.prepare(plan)
                         done.add(plan)
                 if library is not self._library:
                     done.clear()
         finally:
             self._working.release()
+
+    def _is_to_come(self, plan: Plan) -> bool:
+        return (plan.sha256, plan.line) not in self.flown
 
     def _due(self, timetable: list[Plan]) -> list[Plan]:
         now_us = self._clock_us
@@ -183,7 +194,8 @@ class Lookahead:
             bisect_left(timetable, at_us, key=_departure_us)
             for at_us in (now_us - _DELAYED_US, now_us + _AHEAD_US)
         )
-        return sorted(timetable[first:end], key=lambda p: abs(p.departure_us - now_us))[:_AHEAD]
+        due = [plan for plan in timetable[first:end] if self._is_to_come(plan)]
+        return sorted(due, key=lambda p: abs(p.departure_us - now_us))[:_AHEAD]
 
 
 LOOKAHEAD = Lookahead()

@@ -41,7 +41,9 @@ def _plain(schema: pa.Schema) -> pa.Schema:
 
 
 _LEG, _MATCH = _plain(LEGS.schema), _plain(MATCHES.columns)
-_STATE = pa.schema([*_MATCH, ("asked", pa.string()), ("compared", pa.string())])
+_STATE = pa.schema(
+    [*_MATCH, ("asked", pa.string()), ("edition", pa.int64()), ("compared", pa.string())]
+)
 
 
 class MatchStage:
@@ -73,6 +75,8 @@ class MatchStage:
                 row["status"] = "landed"
             if request:
                 wanted.append((len(rows), request))
+                if self._lookahead and row.get("plan_file"):
+                    self._lookahead.flown.add((row["plan_sha256"], row["plan_line"]))
             rows.append(row)
         matches = _batch(rows, _MATCH).cast(MATCHES.columns)
         return {MATCHES.name: matches, **self._references(matches, wanted)}
@@ -94,12 +98,15 @@ class MatchStage:
         )
         said = {name: leg[name] for name in PARTICULARS}
         down_at = is_down and (leg["on_ground"] or leg["time"])
-        asked = repr((*said.values(), has_climbed, down_at, leg["setup"]))
-        if known.get("asked") == asked:
+        asked = repr((*said.values(), has_climbed, down_at))
+        has_plan = bool(known.get("plan_file"))
+        if known.get("asked") == asked and (has_plan or known["edition"] == self._library.edition):
             return dict(known), None
 
         first, last = (leg["first_lat"], leg["first_lon"]), (leg["lat"], leg["lon"])
         facts = self._library.plans.facts(leg["first_time"], **said, lat=first[0], lon=first[1])
+        if has_plan and not facts.plan and known["edition"] != self._library.edition:
+            return dict(known), None  # its file has been taken away
         left = has_climbed and self._airport_at(
             *first, leg["first_altitude_ft"], leg["from_ground"]
         )
@@ -113,7 +120,7 @@ class MatchStage:
             facts = replace(facts, destination=end, destination_code=end.code)
             facts = replace(facts, destination_from=TRACK)
 
-        row = said | {"asked": asked} | _described(facts)
+        row = said | {"asked": asked, "edition": self._library.edition} | _described(facts)
         row["departure_seen"] = _is_near(facts.origin, *first)
         if not facts.plan and len(self._library.plans):
             row["plan_reason"] = "no plan matches"
