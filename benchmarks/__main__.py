@@ -4,7 +4,7 @@ import platform
 import sys
 from importlib.metadata import version
 
-from benchmarks import air, decoding, live, loading, radar, startup
+from benchmarks import air, air_inputs, air_model, decoding, live, loading, radar, startup
 
 PARTS = {
     "decoding": decoding.main,
@@ -16,6 +16,8 @@ PARTS = {
     "air-europe": air.europe,
     "air-day": air.day,
     "air-live": air.live,
+    "air-inputs": air_inputs.main,
+    "air-model": air_model.main,
     "radar": radar.main,
     "radar-http": radar.http,
     "radar-memory": radar.memory,

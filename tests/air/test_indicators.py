@@ -1,6 +1,9 @@
+import hashlib
 import math
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 from tests.air.flying import are
@@ -215,6 +218,7 @@ def test_the_latest_forecast_known_at_departure_is_used_throughout():
         "known",
         False,
     )
+    assert found.matches[0]["weather_sha256"] == hashlib.sha256(weather[1][1]).hexdigest()
     tailwind_kt = (70 - 10 * 4.5) * 3600 / 1852  # at 10:30, flying south
     assert found.efficiency[180]["tas_kt"] == pytest.approx(450 - tailwind_kt, abs=1)
     times_s = {r["with_weather"]: r["time_s"] for r in found.references if r["kind"] == "geodesic"}
@@ -291,6 +295,51 @@ def dirty_traffic():
             spoilt = {fault: report[fault] + error} if error and report[fault] else {}
             reports.append((report["time"], report | spoilt))
     return [report for _, report in sorted(reports, key=lambda pair: pair[0])]
+
+
+def nonsense(seed, count=4000):
+    """Three aircraft that leap about in place, height, time and name."""
+    random = np.random.default_rng(seed)
+    places = [where(code) for code in ("EHAM", "LFLL", "EBBR")] + [
+        (90, 0),
+        (0, 180),
+        (-52.3, -175.2),
+    ]
+    choices = {
+        "altitude_ft": [None, 0, 500, 3000, 35_000, 1e9], "ground_speed_kt": [None, 0, 150, 450, 1e6],
+        "on_ground": [None, True, False], "callsign": [None, "ABC1", "É" * 9],
+        "flight_key": [None, "a", "b" * 99], "origin": [None, "EHAM", "??"],
+        "destination": [None, "LFLL", "EHAM"], "aircraft_type": [None, "A320", "ÄÖÜÄÖÜ"],
+    }  # fmt: skip
+    states, time_s, reports = [{"place": places[0]} for _ in range(3)], START_S, []
+    for number in random.integers(0, 3, count):
+        state = states[number]
+        for name, values in (choices | {"place": places}).items():
+            if random.random() < 0.02:
+                state[name] = values[random.integers(len(values))]
+        lat, lon = np.add(state["place"], random.normal(0, 0.01, 2) + (-0.02, 0))  # noqa: RUF005
+        state["place"] = np.clip(lat, -90, 90), (lon + 180) % 360 - 180
+        time_s += random.choice([0, 10, 200, 5000, 60_000], p=[0.1, 0.86, 0.03, 0.008, 0.002])
+        said = {"time": time_s + random.choice([0, -30, 1e5], p=[0.97, 0.02, 0.01])}
+        said |= {"aircraft": str(number), "lat": state["place"][0], "lon": state["place"][1]}
+        reports.append({name: state.get(name) for name in choices} | said)
+    return reports
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_nonsense_gives_finite_numbers_however_it_is_chopped(seed):
+    given = {"flights": so6(*ROUTE), "charges": ZONES, "rates": RATES, "airspace": ZONES}
+    case = case_of(reports := nonsense(seed), **given)
+    whole = run(case)
+    assert_same(run(case, range(0, case.turns, 401), crash=True), whole)
+    assert len(whole["air.positions"]) + len(whole["air.dropped"]) == len(reports)
+    for rows in (whole["air.efficiency"], whole["air.flights"]):
+        floats = [column for column in rows.columns if pa.types.is_floating(column.type)]
+        assert all(np.isfinite(column.drop_null().to_numpy()).all() for column in floats)
+        assert pc.min(rows["fuel_kg"]).as_py() >= 0 and pc.min(rows["flown_km"]).as_py() >= 0
+    for flight in whole["air.flights"].to_pylist():
+        assert (flight["kea_pct"] is None) == (flight["kea_reason"] is not None)
+        assert None not in (flight["vea_pct"], flight["cea_pct"]) or flight["fuel_reason"]
 
 
 class TestStages(StageContract):

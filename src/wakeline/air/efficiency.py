@@ -27,8 +27,8 @@ _TOLD = {
 } | {
     name: name
     for name in (
-        "from_departure", "departure_seen", "standard_atmosphere", "nearest_rates",
-        "has_references", "origin_ft", "destination_ft",
+        "from_departure", "departure_seen", "nearest_rates", "has_references",
+        "origin_ft", "destination_ft",
     )
 }  # fmt: skip
 _ENDS = ("origin_lat", "origin_lon", "destination_lat", "destination_lon")
@@ -141,6 +141,7 @@ class EfficiencyStage:
             ends = records["ends"][at].reshape(2, 2)
             lats, lons = ends[~np.isnan(ends[:, 0])].T
             records["forecast"][at] = physics.weather.find(records["forecast_us"][at], lats, lons)
+        records["standard_atmosphere"] = records["forecast"] == STANDARD  # its files may have gone
 
 
 def _one_list(values: Array) -> pa.Array:

@@ -35,7 +35,7 @@ MATCHES = Topic(
             *OF_FLIGHT,
             *_WHO,
             *_WHENCE,
-            *typed(_TEXT, "plan_sha256 plan_reason fuel_reason"),
+            *typed(_TEXT, "plan_sha256 weather_sha256 plan_reason fuel_reason"),
             *typed(_F64, "origin_ft destination_ft weight_factor"),
             ("departure_time", TIME),  # which chooses the rates
             ("from_departure", _FLAG),  # whether fuel counts from the take-off
@@ -48,7 +48,7 @@ MATCHES = Topic(
     parents=(Parents(LEGS.name, "leg"),),
     cites=(
         Citation("plan", ("plan_file", "plan_line", "plan_sha256")),
-        Citation("weather", ("weather", "forecast_time", "standard_atmosphere")),
+        Citation("weather", ("weather", "weather_sha256", "forecast_time", "standard_atmosphere")),
         Citation("model", ("model", "substitute", "start_mass_kg")),
     ),
 )

@@ -3,6 +3,7 @@
 They are a pure function of a request, so nothing here changes what a stage writes, only how soon.
 """
 
+import hashlib
 import os
 import threading
 import time
@@ -23,6 +24,7 @@ from wakeline.air.plans import DIGESTS, Plan, Plans
 from wakeline.air.references import Departure, Physics, Place, Route
 from wakeline.air.references_points import columns
 from wakeline.air.weather import STANDARD
+from wakeline.air.weather_grib import DIGEST_START
 from wakeline.core.columns import HOUR_US, MINUTE_US, NO_TIME
 from wakeline.core.decoder import Reference
 from wakeline.core.settings import Settings
@@ -55,7 +57,7 @@ class Library:
         roles = ("bada", "charges", "rates", "references")
         files = tuple(tuple(hash(data) for _, data in reference.get(role, ())) for role in roles)
         self._basis = hash((files, tuple(settings.items())))
-        self._forecasts = {name: hash(data) for name, data in reference.get("weather", ())}
+        self._forecasts = {name: _sha256(data) for name, data in reference.get("weather", ())}
         tables = [data for role in (*DIGESTS, "airports") for _, data in reference.get(role, ())]
         self.edition = crc32(repr([crc32(data) for data in tables]).encode())
         """Changes when a flight without a plan should look again."""
@@ -68,7 +70,7 @@ class Library:
             start = replace(start, time_us=plan.departure_us)
         filed = plan.route if plan else None
         route = Route(filed.lat, filed.lon, filed.altitude_ft) if filed else None
-        forecast = tuple(map(self._forecasts.get, self.physics.weather.files(start.forecast)))
+        forecast = self.forecast_sha256(start.forecast)
         callsign = callsign if self._by_callsign else None
         content = (
             self._basis, start.aircraft.index, start.origin, start.destination, start.mass_kg,
@@ -76,6 +78,13 @@ class Library:
             filed and hash((filed.lat.tobytes(), filed.lon.tobytes(), filed.altitude_ft.tobytes())),
         )  # fmt: skip
         return Request(content, start, route, callsign)
+
+    def forecast_sha256(self, forecast: int) -> str | None:
+        """Of each of its original files."""
+        return (
+            ", ".join(map(self._forecasts.__getitem__, self.physics.weather.files(forecast)))
+            or None
+        )
 
     def references(self, requests: Sequence[Request]) -> list[pa.RecordBatch | None]:
         """For each request a row of `air.references` per trajectory, less the flight's columns."""
@@ -199,6 +208,12 @@ class Lookahead:
 
 
 LOOKAHEAD = Lookahead()
+
+
+def _sha256(forecast: bytes) -> str:
+    if not forecast.startswith(DIGEST_START):
+        return hashlib.sha256(forecast).hexdigest()
+    return str(pa.ipc.open_file(forecast).schema.metadata[b"sha256"].decode())
 
 
 def _departure_us(plan: Plan) -> int:

@@ -31,7 +31,8 @@ _FIELD_KM, _KM_PER_FT, _FURTHEST_KM = 6.0, 0.006, 15.0
 _JUST_LEFT_US = 20 * MINUTE_US
 _FLOWN = (
     "aircraft_type", "type_from", "model", "substitute", "start_mass_kg", "weather",
-    "forecast_time", "standard_atmosphere", "nearest_rates", "weight_factor", "departure_time",
+    "weather_sha256", "forecast_time", "standard_atmosphere", "nearest_rates", "weight_factor",
+    "departure_time",
 )  # fmt: skip
 
 
@@ -143,9 +144,10 @@ class MatchStage:
         """Settle the model, mass and forecast. Returns what to ask for, if references are due."""
         physics, origin, destination = self._library.physics, facts.origin, facts.destination
         # Until it has left, a flight can be begun again with what has been learnt since.
+        is_early = leg["status"] == "airborne" and leg["time"] - leg["first_time"] < _JUST_LEFT_US
         is_leaving = (
             row["departure_seen"]
-            and (not known or leg["time"] - leg["first_time"] < _JUST_LEFT_US)
+            and (is_early or not known)
             and _is_near(origin, leg["lat"], leg["lon"])
         )
         goes_on = bool(known.get("model")) and not is_leaving
@@ -176,6 +178,7 @@ class MatchStage:
                 "substitute": aircraft.substitute,
                 "start_mass_kg": start.mass_kg,
                 "weather": ", ".join(physics.weather.files(start.forecast)) or None,
+                "weather_sha256": self._library.forecast_sha256(start.forecast),
                 "forecast_time": physics.weather.run_us(start.forecast),
                 "standard_atmosphere": start.forecast == STANDARD,
                 "nearest_rates": start.nearest_rates if physics.charges.known else None,
