@@ -306,7 +306,8 @@ def nonsense(seed, count=4000):
         (-52.3, -175.2),
     ]
     choices = {
-        "altitude_ft": [None, 0, 500, 3000, 35_000, 1e9], "ground_speed_kt": [None, 0, 150, 450, 1e6],
+        "altitude_ft": [None, 0, 500, 3000, 35_000, 1e9],
+        "ground_speed_kt": [None, 0, 150, 450, 1e6],
         "on_ground": [None, True, False], "callsign": [None, "ABC1", "É" * 9],
         "flight_key": [None, "a", "b" * 99], "origin": [None, "EHAM", "??"],
         "destination": [None, "LFLL", "EHAM"], "aircraft_type": [None, "A320", "ÄÖÜÄÖÜ"],
