@@ -3,6 +3,7 @@
 They are a pure function of a request, so nothing here changes what a stage writes, only how soon.
 """
 
+import hashlib
 import os
 import threading
 import time
@@ -12,16 +13,18 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from zlib import crc32
 
 import numpy as np
 import pyarrow as pa
 
 from wakeline.air.airports import Airport
 from wakeline.air.flight_topics import REFERENCE_POINTS, REFERENCE_TOTALS
-from wakeline.air.plans import Plan, Plans
+from wakeline.air.plans import DIGESTS, Plan, Plans
 from wakeline.air.references import Departure, Physics, Place, Route
 from wakeline.air.references_points import columns
 from wakeline.air.weather import STANDARD
+from wakeline.air.weather_grib import DIGEST_START
 from wakeline.core.columns import HOUR_US, MINUTE_US, NO_TIME
 from wakeline.core.decoder import Reference
 from wakeline.core.settings import Settings
@@ -54,7 +57,10 @@ class Library:
         roles = ("bada", "charges", "rates", "references")
         files = tuple(tuple(hash(data) for _, data in reference.get(role, ())) for role in roles)
         self._basis = hash((files, tuple(settings.items())))
-        self._forecasts = {name: hash(data) for name, data in reference.get("weather", ())}
+        self._forecasts = {name: _sha256(data) for name, data in reference.get("weather", ())}
+        tables = [data for role in (*DIGESTS, "airports") for _, data in reference.get(role, ())]
+        self.edition = crc32(repr([crc32(data) for data in tables]).encode())
+        """Changes when a flight without a plan should look again."""
         self._by_callsign = bool(reference.get("references"))
 
     def request(self, start: Departure, plan: Plan | None, callsign: str | None) -> Request:
@@ -64,7 +70,7 @@ class Library:
             start = replace(start, time_us=plan.departure_us)
         filed = plan.route if plan else None
         route = Route(filed.lat, filed.lon, filed.altitude_ft) if filed else None
-        forecast = tuple(map(self._forecasts.get, self.physics.weather.files(start.forecast)))
+        forecast = self.forecast_sha256(start.forecast)
         callsign = callsign if self._by_callsign else None
         content = (
             self._basis, start.aircraft.index, start.origin, start.destination, start.mass_kg,
@@ -72,6 +78,13 @@ class Library:
             filed and hash((filed.lat.tobytes(), filed.lon.tobytes(), filed.altitude_ft.tobytes())),
         )  # fmt: skip
         return Request(content, start, route, callsign)
+
+    def forecast_sha256(self, forecast: int) -> str | None:
+        """Of each of its original files."""
+        return (
+            ", ".join(map(self._forecasts.__getitem__, self.physics.weather.files(forecast)))
+            or None
+        )
 
     def references(self, requests: Sequence[Request]) -> list[pa.RecordBatch | None]:
         """For each request a row of `air.references` per trajectory, less the flight's columns."""
@@ -136,6 +149,8 @@ class Lookahead:
         self._clock_us = NO_TIME
         self._asked = threading.Event()
         self._working = threading.Lock()
+        self.flown: set[tuple[str, int]] = set()
+        """The file and line of plans whose flights have their references."""
 
     def adopt(self, library: Library) -> None:
         """Returns once the new plans of flights that may be in the air are prepared, since those
@@ -146,6 +161,8 @@ class Lookahead:
                 is_up = plan.departure_us - MINUTE_US <= self._clock_us <= plan.arrival_us
                 if is_up and plan.sha256 not in known:
                     library.prepare(plan)
+            files = {plan.sha256 for plan in library.timetable}
+            self.flown -= {plan for plan in self.flown.copy() if plan[0] not in files}
         self._library = library
         self.follow(self._clock_us)
 
@@ -165,13 +182,16 @@ class Lookahead:
                         return
                     if self._asked.is_set():
                         break
-                    if plan not in done:
+                    if plan not in done and self._is_to_come(plan):
                         library.prepare(plan)
                         done.add(plan)
                 if library is not self._library:
                     done.clear()
         finally:
             self._working.release()
+
+    def _is_to_come(self, plan: Plan) -> bool:
+        return (plan.sha256, plan.line) not in self.flown
 
     def _due(self, timetable: list[Plan]) -> list[Plan]:
         now_us = self._clock_us
@@ -183,10 +203,17 @@ class Lookahead:
             bisect_left(timetable, at_us, key=_departure_us)
             for at_us in (now_us - _DELAYED_US, now_us + _AHEAD_US)
         )
-        return sorted(timetable[first:end], key=lambda p: abs(p.departure_us - now_us))[:_AHEAD]
+        due = [plan for plan in timetable[first:end] if self._is_to_come(plan)]
+        return sorted(due, key=lambda p: abs(p.departure_us - now_us))[:_AHEAD]
 
 
 LOOKAHEAD = Lookahead()
+
+
+def _sha256(forecast: bytes) -> str:
+    if not forecast.startswith(DIGEST_START):
+        return hashlib.sha256(forecast).hexdigest()
+    return str(pa.ipc.open_file(forecast).schema.metadata[b"sha256"].decode())
 
 
 def _departure_us(plan: Plan) -> int:
