@@ -1,0 +1,30 @@
+"""How what was made outside the pipelines joins a trace."""
+
+from collections.abc import Callable, Iterable
+from typing import Protocol
+
+from wakeline.core.topic import RowId
+from wakeline.trace.nodes import Node
+
+
+class Bridge(Protocol):
+    """A node has an `id`, a `kind` and `values`, and may have `problems`, a list of sentences.
+
+    Walks visit each id once, so cycles do no harm.
+    """
+
+    def find(self, name: str) -> Node | None:
+        """The node that a user means by this, if it is one of ours. It is asked first."""
+        ...
+
+    def parents(self, node: Node) -> Iterable[Node | RowId]:
+        """What one of our nodes names. The walk goes on through the pipelines' rows."""
+        ...
+
+    def children(self, node: Node) -> Iterable[Node]:
+        """Our nodes that name one of our nodes."""
+        ...
+
+    def resting_on(self, is_reached: Callable[[RowId], bool]) -> Iterable[tuple[Node, RowId]]:
+        """Our nodes that name a row which a forward walk has reached, each with that row."""
+        ...
