@@ -98,6 +98,15 @@ class EfficiencyStage:
         if snapshot["zones"]["key"].to_pylist() != self._physics.charges.names:
             flights["charges_eur"] = np.nan  # what is owed under other zones cannot be told
 
+    @staticmethod
+    def packed_share(snapshot: Snapshot, aircraft: str) -> Snapshot:
+        """One aircraft's part of the curves, which a snapshot keeps in a single row."""
+        flights, nodes = snapshot["flights"], snapshot["curves"]["nodes"][0].values
+        edges = to_numpy(flights["edges"].combine_chunks().flatten()).reshape(-1, CURVES + 1)
+        own = Pool.packed(edges)[pc.equal(flights["key"], aircraft).to_numpy()]
+        nodes, _ = Pool(to_numpy(nodes).view(NODE)).of(own)
+        return {"curves": pa.table({"key": [""], "nodes": _one_list(nodes.view(np.float32))})}
+
     def _tidy(self) -> None:
         self._fleet.tidy()
         if self._pool.used > self._tidy_at:

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from wakeline.core.columns import empty_batch, to_numpy
+from wakeline.core.columns import Array, empty_batch, to_numpy
 from wakeline.core.flow import Flow
+from wakeline.core.pipeline import Pipeline
 from wakeline.core.stage import Snapshot, Stage, StateMismatch
 from wakeline.core.topic import Topic
 from wakeline.errors import CheckError
@@ -82,14 +84,38 @@ class Cursor:
         return rows.slice(0, count).filter(shown)
 
 
-def _same(again: pa.RecordBatch, logged: pa.RecordBatch) -> bool:
-    """Floats may differ in their last digits, as the store may have moved to another processor."""
+def renumbered(
+    pipeline: Pipeline, state: Mapping[str, Snapshot], lengths: Mapping[str, int]
+) -> Mapping[str, Snapshot]:
+    """An earlier state that is to write at the log's end. Some stages count their own rows."""
+    return dict(state) | {
+        stage.name: stage.renumbered(state[stage.name], lengths)
+        for stage in pipeline.stage_types
+        if stage.name in state and hasattr(stage, "renumbered")
+    }
 
-    def same_column(name: str) -> bool:
-        ours, theirs = again[name], logged[name]
-        if not pa.types.is_floating(ours.type):
-            return bool(ours.equals(theirs))
+
+def same_values(ours: pa.Array, theirs: pa.Array) -> Array:
+    """Row by row. Floats may differ in their last digits, as the store may have moved to another
+    processor."""
+    if ours.equals(theirs):
+        return np.ones(len(ours), np.bool_)
+    if pa.types.is_floating(ours.type):
         tolerance = 1e-9 if ours.type == pa.float64() else 1e-6
-        return np.allclose(to_numpy(ours), to_numpy(theirs), tolerance, tolerance, equal_nan=True)
+        return np.isclose(to_numpy(ours), to_numpy(theirs), tolerance, tolerance, equal_nan=True)
+    if not pa.types.is_nested(ours.type):
+        both_null = pc.and_(ours.is_null(), theirs.is_null())
+        return to_numpy(pc.or_kleene(pc.equal(ours, theirs), both_null)).copy()
+    same: Array = to_numpy(pc.list_value_length(ours)) == to_numpy(pc.list_value_length(theirs))
+    ours, theirs = ours.filter(same), theirs.filter(same)
+    differing = to_numpy(pc.list_parent_indices(ours))[
+        ~same_values(ours.flatten(), theirs.flatten())
+    ]
+    same[np.flatnonzero(same)[differing]] = False
+    return same
 
-    return len(again) == len(logged) and all(map(same_column, again.schema.names))
+
+def _same(again: pa.RecordBatch, logged: pa.RecordBatch) -> bool:
+    return len(again) == len(logged) and all(
+        same_values(again[name], logged[name]).all() for name in again.schema.names
+    )

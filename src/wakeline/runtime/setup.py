@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from wakeline.core.pipeline import Context, Pipeline
@@ -11,6 +12,9 @@ from wakeline.core.settings import resolve
 from wakeline.core.stage import Stage
 from wakeline.store.files import read_file
 from wakeline.store.log import Log
+
+Files = Callable[[str], bytes]
+"""Gives a reference file by its SHA-256."""
 
 
 @dataclass(frozen=True)
@@ -75,10 +79,19 @@ class Setup:
         """These settings, with defaults for any that the pipeline has gained since."""
         return resolve(pipeline.settings, {}) | self.settings
 
+    @property
+    def hashes(self) -> list[str]:
+        return [sha256 for files in self.reference.values() for _, sha256 in files]
+
     def build(self, pipeline: Pipeline, store: Path, say: Callable[[str], None]) -> Sequence[Stage]:
+        return self.build_from(pipeline, partial(read_file, store), say)
+
+    def build_from(
+        self, pipeline: Pipeline, read: Files, say: Callable[[str], None]
+    ) -> Sequence[Stage]:
         reference: dict[str, list[tuple[str, bytes]]] = {role: [] for role in pipeline.permissions}
         reference |= {
-            role: [(name, read_file(store, sha256)) for name, sha256 in files]
+            role: [(name, read(sha256)) for name, sha256 in files]
             for role, files in self.reference.items()
         }
         return pipeline.build(Context(self.settings_for(pipeline), reference, say))

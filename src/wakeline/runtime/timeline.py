@@ -13,7 +13,7 @@ from wakeline.core.flow import Flow
 from wakeline.core.stage import Batch, Stage
 from wakeline.core.topic import REJECTS, Marker
 from wakeline.runtime.job import Job
-from wakeline.runtime.recovery import Recovery
+from wakeline.runtime.recovery import Recovery, renumbered
 from wakeline.runtime.setup import Setup, setup_in_force
 from wakeline.store.compactor import Compactor
 from wakeline.store.files import keep_file
@@ -60,7 +60,8 @@ class Timeline:
         found = last_snapshot(job.database, self.number, rewind_to or first_turn)
         unchanged = False
         if found:
-            taken_at, state = found
+            taken_at, snapshot = found
+            state = renumbered(job.pipeline, snapshot, position.lengths) if rewind_to else snapshot
             earlier = setup_in_force(log, job.pipeline, self.number, taken_at.setup)
             recovery = Recovery(log, self.number, taken_at, state, earlier.stages)
             unchanged = earlier == job.setup

@@ -1,6 +1,6 @@
 """The stage that lets through the detections of whitelisted objects, and nothing else."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -116,6 +116,12 @@ class FilterStage:
         counts = snapshot["counts"].to_pylist()[0]
         self._cursor["clock_us"], self._cursor["ticks"] = counts["clock_us"], counts["ticks"]
         self._revisions.count, self._judged_under = counts["revisions"], counts["judged_under"]
+
+    @staticmethod
+    def renumbered(snapshot: Snapshot, lengths: Mapping[str, int]) -> Snapshot:
+        """For a log that has grown since the snapshot, as releases name decisions by sequence."""
+        counts = snapshot["counts"].to_pydict() | {"revisions": [lengths.get(TRACKLETS.name, 0)]}
+        return {**snapshot, "counts": pa.table(counts)}
 
     def _handle(self, event: int, at: int) -> None:
         pool, by_slot = self._pool, self._lanes.by_slot

@@ -10,6 +10,7 @@ from typing import Any
 import apsw
 
 from wakeline.errors import InputError, StoreError
+from wakeline.store.records import vouch
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"WAKE")
@@ -100,8 +101,11 @@ class Database:
         """Insert or replace a row, and return its id."""
         marks = ", ".join("?" * len(columns))
         query = f"INSERT OR REPLACE INTO {table} ({', '.join(columns)}) VALUES ({marks})"
-        self.rows(query, *columns.values())
-        return self._connection.last_insert_rowid()
+        with self.transaction():
+            self.rows(query, *columns.values())
+            rowid = self._connection.last_insert_rowid()
+            vouch(self, table, columns)
+        return rowid
 
     @contextmanager
     def transaction(self, write: bool = True) -> Iterator[None]:
