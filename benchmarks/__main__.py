@@ -4,7 +4,7 @@ import platform
 import sys
 from importlib.metadata import version
 
-from benchmarks import air, decoding, live, loading, radar, startup
+from benchmarks import air, decoding, live, loading, radar, startup, tracing
 from benchmarks.cluster import cost, size
 from benchmarks.cluster import live as cluster_live
 
@@ -14,6 +14,7 @@ PARTS = {
     "memory": loading.memory,
     "live": live.main,
     "startup": startup.main,
+    "tracing": tracing.main,
     "air": air.main,
     "air-europe": air.europe,
     "air-day": air.day,

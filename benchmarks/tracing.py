@@ -1,8 +1,13 @@
 """Questions put to a store of 100 million rows. $WAKELINE_BIG_STORE says where it is kept."""
 
 import os
+import time
 from datetime import datetime, timedelta
+from functools import partial
+from hashlib import sha256
 from pathlib import Path
+from random import Random
+from statistics import median
 from tempfile import TemporaryDirectory
 
 import wakeline
@@ -32,3 +37,56 @@ def big_store():
         store.compact()
         start, hours = start + timedelta(hours=hours), 2
     return store
+
+
+def _sample(store, topic, count, seed):
+    """Ids spread over the first load."""
+    rows = next(each["rows"] for each in store.status()["topics"] if each["topic"] == topic)
+    shard = 1 if topic == "sea.raw" else 0
+    return [f"{topic}/{shard}/{at}" for at in Random(seed).sample(range(rows * 9 // 10), count)]
+
+
+def _timed(title, starts, trace):
+    walls_ms, cpus_ms, sizes = [], [], []
+    for start in starts:
+        wall_s, cpu_s = time.perf_counter(), time.process_time()
+        sizes.append(len(trace(start)["nodes"]))
+        walls_ms.append(1000 * (time.perf_counter() - wall_s))
+        cpus_ms.append(1000 * (time.process_time() - cpu_s))
+    print(
+        f"{title}, {len(starts)} times: median {median(walls_ms):,.0f} ms, most "
+        f"{max(walls_ms):,.0f}; CPU {median(cpus_ms):,.0f} ms, most {max(cpus_ms):,.0f}; "
+        f"{median(sizes):,.0f} nodes"
+    )
+
+
+def traces(store):
+    """Each start is new to the process, which has made one trace of each sort before."""
+    tree, whole = partial(store.trace, limit=3), store.trace
+    events, verdicts = (_sample(store, topic, 40, 1) for topic in ("sea.events", "sea.activity"))
+    _timed("first backward trace, with imports", events[:1], tree)
+    _timed("backward from an event, as in the tree", events[1:31], tree)
+    _timed("backward from a verdict, as in the tree", verdicts[:30], tree)
+    _timed("backward from a position, whole", _sample(store, "sea.positions", 30, 2), whole)
+    _timed("backward from an event, whole", events[31:], whole)
+
+    tree, whole = partial(tree, forward=True), partial(whole, forward=True)
+    lines = _sample(store, "sea.raw", 41, 3)
+    _timed("first forward trace", lines[:1], tree)
+    _timed("forward from a line, as in the tree", lines[1:31], tree)
+    _timed("forward from a line, whole", lines[31:], whole)
+    zones = sha256(zones_geojson().encode()).hexdigest()
+    for title, start in (("the largest source", "sea.raw/1"), ("the zones", zones)):
+        _timed(f"first forward from {title}", [start], tree)
+        _timed(f"forward from {title}, as in the tree", [start] * 3, tree)
+        _timed(f"forward from {title}, 200 rows a topic", [start] * 3, whole)
+
+
+MEASURES = [traces]
+
+
+def main():
+    store = big_store()
+    print(f"{row_count(store):,} rows")
+    for measure in MEASURES:
+        measure(store)

@@ -15,16 +15,16 @@ from wakeline.api import options
 from wakeline.api.pipelines import pipeline_named, pipeline_writing
 from wakeline.api.sources import Locations, each
 from wakeline.connectors.posts import Posts
-from wakeline.core.topic import REJECTS, RowId
+from wakeline.core.topic import RowId
 from wakeline.runtime.job import Report
 from wakeline.runtime.progress import Progress
 from wakeline.store.database import Database, store_errors
 from wakeline.store.log import Log
 
 if TYPE_CHECKING:
+    from wakeline.api.proving import File
     from wakeline.api.run import Request
-
-TRACE_LIMIT = 20_000
+    from wakeline.trace.verdict import Verdict
 
 
 class Store:
@@ -53,6 +53,7 @@ class Store:
         timeout_s: float = 60.0,
         live: bool | None = None,
         compact: bool = True,
+        openlineage: str | os.PathLike[str] | None = None,
         progress: Progress | None = None,
         stop: threading.Event | None = None,
         **reference: Locations | None,
@@ -71,6 +72,7 @@ class Store:
             list(each([to])), hide_ids,
             None if speed is None else options.positive(speed, "The speed"),
             redo, options.positive(timeout_s, "The time-out"), live, compact,
+            os.fspath(openlineage) if openlineage else None,
         )  # fmt: skip
         with self._until(stop) as stopped:
             return self._run(request, progress or Progress(), stopped)
@@ -119,16 +121,56 @@ class Store:
 
         return batches()
 
-    def trace(self, id: str, limit: int = TRACE_LIMIT) -> dict[str, Any]:
-        """A row's `nodes` and `edges` back to raw lines; `truncated` past `limit` rows a topic."""
-        from wakeline.trace.walk import walk
+    def trace(self, id: str, limit: int | None = None, forward: bool = False) -> dict[str, Any]:
+        """The `nodes` and `edges` behind a row or, `forward`, all that rests on it; `truncated`
+        past `limit` rows a topic. `id` may also be FILE:LINE, or a file's name or SHA-256."""
+        from wakeline.api.tracing import trace
 
-        root = RowId.parse(id)
         with self._open() as database:
-            owner = database.value("SELECT pipeline FROM timelines WHERE id = ?", root.shard)
-            is_shared = root.topic == REJECTS.name and owner
-            pipeline = pipeline_named(owner) if is_shared else pipeline_writing(root.topic)
-            return walk(Log(database), pipeline, root, limit)
+            return trace(database, os.fspath(id), limit, forward)
+
+    def trace_text(
+        self, id: str, format: str = "tree", limit: int | None = None, forward: bool = False
+    ) -> str:
+        """The same as a "tree", as "json", as Graphviz's "dot", or as W3C "prov" in JSON."""
+        from wakeline.api.tracing import trace_text
+
+        with self._open() as database:
+            return trace_text(database, os.fspath(id), format, limit, forward)
+
+    def message(self, id: str, limit: int | None = None) -> dict[str, Any]:
+        """A row as a message with the Welder's Arc header, by its id or its `messageId`."""
+        from wakeline.api.exchange import message_of
+
+        with self._open() as database:
+            return message_of(Log(database), id, limit)
+
+    def check_messages(self) -> pa.Table:
+        """The wrong hashes, unknown parents, cycles and reused ids among outside messages."""
+        from wakeline.api.exchange import message_problems
+
+        with self._open() as database:
+            return message_problems(Log(database))
+
+    def verify(
+        self, head: "File | None" = None, public_key: "File | None" = None,
+        sign: "File | None" = None, key: "File | None" = None,
+    ) -> "Verdict":  # fmt: skip
+        """Check every batch against the ledger, and that against an earlier signed `head`.
+        If the result is `ok`, a new head is written to `sign`."""
+        from wakeline.api.proving import verify
+
+        with self._open() as database:
+            return verify(database, head, public_key, sign, key)
+
+    def bundle(
+        self, id: str, output: "File", key: "File | None" = None, full_proofs: bool = False
+    ) -> list[str]:
+        """Write a finding's signed evidence to a file. Returns what its sender should know."""
+        from wakeline.api.bundles import write_bundle
+
+        with self._open() as database:
+            return write_bundle(database, RowId.parse(id), output, key, full_proofs)
 
     def export(self, id: str, format: str = "opm") -> str:
         """A row of `space.orbits` as a CCSDS "opm", or as a "tle" where that is valid."""

@@ -11,7 +11,6 @@ from wakeline.cli import shared
 if TYPE_CHECKING:
     from wakeline.api.store import Store
 
-_TREE_LIMIT = 3
 _SOURCES_SHOWN = 20
 
 
@@ -38,26 +37,31 @@ def sql(query: str, format: str | None, output: Path | None, store: "Store") -> 
 
 @click.command()
 @click.argument("id")
-@click.option("--format", type=click.Choice(["tree", "json"]), default="tree", show_default=True)
+@click.option("--forward", is_flag=True, help="Show what rests on it instead.")
+@click.option(
+    "--format", type=click.Choice(["tree", "json", "dot", "graphviz", "prov"], False),
+    default="tree", show_default=True, help="dot is for Graphviz, and prov is W3C PROV-JSON.",
+)  # fmt: skip
 @click.option(
     "--limit", type=click.IntRange(1), metavar="N",
-    help="Rows to show of each topic. Default: 3 in a tree, 20,000 in JSON.",
+    help="Rows to show of each topic. Default: 3 in a tree or dot, else 20,000; 200 from a file.",
 )  # fmt: skip
+@shared.output_option
 @shared.reads_store
-def trace(id: str, format: str, limit: int | None, store: "Store") -> None:
-    """Show what led to a row, back to the raw lines.
+def trace(
+    id: str, forward: bool, format: str, limit: int | None, output: Path | None, store: "Store"
+) -> None:
+    """Show what led to a row, back to the raw lines, or all that rests on an input.
+
+    ID is a row's id, FILE:LINE, or the name or SHA-256 of a source or a reference file.
 
     \b
     wakeline trace sea.events/0/42
+    wakeline trace monday.nm4:1207 --forward
     """
-    from wakeline.api.store import TRACE_LIMIT
-    from wakeline.trace.tree import tree_lines
-
-    if format == "json":
-        shared.show(json.dumps(store.trace(id, limit or TRACE_LIMIT)) + "\n")
-    else:
-        lines = tree_lines(store.trace(id, limit or _TREE_LIMIT))
-        shared.show("".join(line + "\n" for line in lines))
+    text = store.trace_text(id, format, limit, forward)
+    with shared.opened(output) as out:
+        out.write(text.encode())
 
 
 @click.command()

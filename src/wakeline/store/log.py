@@ -1,12 +1,12 @@
 """Reads topics, wherever their rows are kept."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from wakeline.core.columns import Array, columns_of, empty_batch, record_batch
@@ -15,6 +15,7 @@ from wakeline.core.topic import Topic
 from wakeline.errors import InputError
 from wakeline.store.chunks import Chunk, concat, decode_recent
 from wakeline.store.database import Database
+from wakeline.store.parts import Part, content, each_chunk, parts_of
 
 T = TypeVar("T")
 END = 2**63 - 1
@@ -58,27 +59,53 @@ class Log:
 
     def take(
         self, topic: Topic, shard: int, first: int, last: int, by: str | None = None,
-        sequences: Array | None = None,
+        sequences: Array | None = None, columns: Sequence[str] = (),
     ) -> pa.RecordBatch:  # fmt: skip
-        """The rows from `first` to `last` in order; only those with this `by` value, and only
-        these sequences, if given."""
+        """The rows from `first` to `last` in order; only those with this `by` value, only these
+        sequences, and only `sequence` and these columns, if given."""
+        names = list(dict.fromkeys(["sequence", *columns])) if columns else topic.schema.names
+        only = None if sequences is None else np.unique(sequences)
 
-        def wanted(rows: pa.RecordBatch) -> pa.Array:
-            found = rows["sequence"].to_numpy()
-            mask = (found >= first) & (found <= last)
-            mask = pa.array(mask if sequences is None else mask & np.isin(found, sequences))
-            return mask if by is None else pc.and_(mask, pc.equal(rows[topic.by], by))
+        def may_hold(low: int, high: int) -> bool:
+            low, high = max(low, first), min(high, last)
+            if only is None or low > high:
+                return low <= high
+            return bool(only.searchsorted(low) < only.searchsorted(high, "right"))
 
-        def read() -> list[pa.RecordBatch]:
+        def rows_of(chunk: Chunk) -> list[pa.RecordBatch]:
+            batches = []
+            for part in self.parts(chunk, topic):
+                if chunk.is_history and by is not None and not part.overlaps(key, by, by):
+                    continue
+                if chunk.is_history and not may_hold(*part.bounds("sequence") or (0, END)):
+                    continue
+                places, found = part.places(by)
+                wanted = (found >= first) & (found <= last)
+                if only is not None:
+                    wanted &= among(found, only)
+                if wanted.any() and names == ["sequence"]:
+                    batches.append(pa.record_batch([found[wanted]], schema))
+                elif wanted.any():
+                    batches.append(part.read(names, places[wanted]))
+            return batches
+
+        def read() -> list[list[pa.RecordBatch]]:
             overlap = "topic = ? AND shard = ? AND first <= ? AND first + count > ?"
-            return [
-                rows.filter(wanted(rows))
-                for chunk in self.chunks(overlap, topic.name, shard, last, first)
-                if sequences is None or np.any((sequences >= chunk.first) & (sequences < chunk.end))
-                for rows in self._candidates(chunk, topic, by, wanted)
-            ]
+            chunks = self.chunks(overlap, topic.name, shard, last, first)
+            return each_chunk(rows_of, [c for c in chunks if may_hold(c.first, c.end - 1)])
 
-        return concat([empty_batch(topic.schema), *consistently(read)]).sort_by("sequence")
+        key, schema = topic.by or "", pa.schema(map(topic.schema.field, names))
+        return concat([empty_batch(schema), *chain(*consistently(read))]).sort_by("sequence")
+
+    def kept(self, topic: str, shard: int, sequences: Array) -> Array:
+        """Whether the store has each of these rows."""
+        query = "SELECT first, first + count FROM chunks WHERE topic = ? AND shard = ? ORDER BY 1"
+        edges = np.array(self.database.rows(query, topic, shard), np.int64).ravel()
+        inside: Array = edges.searchsorted(sequences, "right") % 2 == 1
+        return inside
+
+    def parts(self, chunk: Chunk, topic: Topic) -> list[Part]:
+        return parts_of(self.database.folder, chunk, topic)
 
     def read(self, chunk: Chunk, topic: Topic) -> pa.RecordBatch:
         """A whole chunk, in the order of its sequences."""
@@ -89,10 +116,7 @@ class Log:
 
     def open(self, chunk: Chunk) -> object:
         """A chunk's bytes, which stay readable if compaction then removes its file."""
-        if chunk.file is None:
-            return chunk.data
-        with pa.memory_map(str(self.database.folder / chunk.file)) as mapped:
-            return mapped.read_buffer()
+        return content(self.database.folder, chunk)
 
     def head(self, topic: str, shard: int) -> bytes:
         """The root of a shard's ledger."""
@@ -112,27 +136,12 @@ class Log:
                 return self.read(chunk, topic).slice(start - chunk.first, stop - start)
         return None
 
-    def _candidates(
-        self,
-        chunk: Chunk,
-        topic: Topic,
-        by: str | None,
-        wanted: Callable[[pa.RecordBatch], pa.Array],
-    ) -> Iterator[pa.RecordBatch]:
-        """The parts of a chunk that hold wanted rows."""
-        if not chunk.is_history:
-            yield self.read(chunk, topic)
-            return
-        file = pq.ParquetFile(pa.BufferReader(self.open(chunk)))
-        keys = ["sequence"] if by is None else [topic.by, "sequence"]
-        paths = [file.schema.column(index).path for index in range(len(file.schema))]
-        for group in range(file.num_row_groups):
-            if by is not None:
-                bounds = file.metadata.row_group(group).column(paths.index(topic.by)).statistics
-                if bounds.has_min_max and not bounds.min <= by <= bounds.max:
-                    continue
-            if wanted(concat(file.read_row_group(group, keys).to_batches())).true_count:
-                yield _conformed(file.read_row_group(group), topic)
+
+def among(values: Array, rising: Array) -> Array:
+    if not len(rising):
+        return np.zeros(len(values), np.bool_)
+    found: Array = rising.take(rising.searchsorted(values), mode="clip") == values
+    return found
 
 
 def consistently(read: Callable[[], T]) -> T:

@@ -10,7 +10,6 @@ from wakeline.core.lines import readable
 from wakeline.core.pipeline import Pipeline
 from wakeline.core.topic import STAMP, TURN, Topic
 from wakeline.runtime.setup import Setup, setup_in_force
-from wakeline.store.chunks import stored_columns
 from wakeline.store.loads import find_sources
 from wakeline.store.log import Log
 from wakeline.tables.render import as_text
@@ -21,7 +20,8 @@ Node = dict[str, Any]
 class Describer:
     def __init__(self, log: Log, pipeline: Pipeline) -> None:
         self._log, self._pipeline = log, pipeline
-        self._setups: dict[tuple[int, int], Setup] = {}
+        self.setups: dict[str, Setup] = {}
+        """Those of the rows described so far, by the id of their marker."""
         self._stages = {t.name: stage.name for stage in pipeline.stage_types for t in stage.outputs}
 
     def describe(self, topic: Topic, rows: pa.RecordBatch) -> Iterator[tuple[Node, dict[str, Any]]]:
@@ -31,28 +31,34 @@ class Describer:
         shard = rows["shard"][0].as_py()
         if topic.name == self._pipeline.raw.name:
             (source,) = find_sources(self._log.database, "id = ?", shard)
-            for row in rows.to_pylist():
+            for row in _records(columns_of(rows)):
                 line = {"source": source.name, "line": row["line"], "text": readable(row["text"])}
                 yield {"id": f"{topic.name}/{shard}/{row['sequence']}", "kind": "raw"} | line, row
             return
         lineage = {field.name for field in (TURN, *STAMP)}
         lineage |= {name for span in topic.parents for name in (span.first, span.last, span.shard)}
-        shown = [name for name in stored_columns(rows).schema.names if name not in lineage]
+        columns = {name: _plain(c) for name, c in columns_of(rows).items() if c.null_count < len(c)}
+        shown = [name for name in columns if name not in lineage]
         explain, stage = self._pipeline.explain.get(topic.name), self._stages.get(topic.name)
-        plain = pa.record_batch({name: _plain(c) for name, c in columns_of(rows).items()})
-        for row in plain.to_pylist():
+        blank = dict.fromkeys(rows.schema.names)
+        for given in _records(columns):
+            row = blank | given
             node: Node = {"id": f"{topic.name}/{shard}/{row['sequence']}", "kind": "row"}
             node["values"] = {name: row[name] for name in shown if row[name] is not None}
+            if topic.parents:
+                node["setup"] = self._setup(shard, row["setup"])[0]
             if stage:
-                setup = self._setup(shard, row["setup"])
+                setup = self._setup(shard, row["setup"])[1]
                 node |= {"stage": stage, "version": setup.stages[stage]}
                 if explain:
                     node["rules"] = [dict(vars(rule)) for rule in explain(row, setup.settings)]
             yield node, row
 
     def setup_of(self, shard: int, sequence: int) -> Node:
+        return self.summary(self._setup(shard, sequence)[1])
+
+    def summary(self, setup: Setup) -> Node:
         """The reference data in force, and the settings that are not today's defaults."""
-        setup = self._setup(shard, sequence)
         defaults = {setting.name: setting.default for setting in self._pipeline.settings}
         return {
             "settings": {
@@ -65,12 +71,11 @@ class Describer:
             ],
         }
 
-    def _setup(self, shard: int, sequence: int) -> Setup:
-        if (shard, sequence) not in self._setups:
-            self._setups[shard, sequence] = setup_in_force(
-                self._log, self._pipeline, shard, sequence
-            )
-        return self._setups[shard, sequence]
+    def _setup(self, shard: int, sequence: int) -> tuple[str, Setup]:
+        id = f"{self._pipeline.name}.markers/{shard}/{sequence}"
+        if id not in self.setups:
+            self.setups[id] = setup_in_force(self._log, self._pipeline, shard, sequence)
+        return id, self.setups[id]
 
 
 def citations(topic: Topic, node: Node) -> Iterator[Node]:
@@ -79,6 +84,11 @@ def citations(topic: Topic, node: Node) -> Iterator[Node]:
         named = [name for name in citation.columns if name in node["values"]]
         if values := {name: node["values"].pop(name) for name in named}:
             yield {"id": f"{node['id']}/{citation.kind}", "kind": citation.kind, "values": values}
+
+
+def _records(columns: dict[str, pa.Array]) -> Iterator[dict[str, Any]]:
+    lists = [column.to_pylist() for column in columns.values()]
+    return (dict(zip(columns, values, strict=True)) for values in zip(*lists, strict=True))
 
 
 def _plain(column: pa.Array) -> pa.Array:

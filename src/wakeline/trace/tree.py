@@ -4,59 +4,92 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from wakeline.core.words import counted
 from wakeline.tables.writer import printable
 from wakeline.trace.nodes import Node
 
-_WIDTH, _ITEMS, _RAW_SHOWN = 100, 5, 1000
+_WIDTH, _NARROWEST, _ITEMS, _RAW_SHOWN = 100, 40, 5, 1000
+_DEEPEST_INDENT = 120
 
 
 def tree_lines(trace: dict[str, Any]) -> Iterator[str]:
+    """Under each node come its parents or, in a forward trace, its children."""
     nodes = {node["id"]: node for node in trace["nodes"]}
-    parents = defaultdict(list)
+    is_forward, setups = trace.get("direction") == "forward", trace.get("setups", {})
+    below = defaultdict(list)
     for child, parent in trace["edges"]:
-        parents[child].append(parent)
+        if is_forward and not parent.startswith(f"{child}/"):  # a citation stays under its row
+            below[parent].append(child)
+        else:
+            below[child].append(parent)
 
-    def branch(node: Node, head: str, indent: str, known: dict[str, Any]) -> Iterator[str]:
-        ids = sorted(parents[node["id"]], key=_place)
-        title, *details = _describe(node, known, _WIDTH - len(indent))
-        yield printable(head + title)
-        for detail in details:
+    seen: set[str] = set()
+    roots = trace.get("roots") or [trace["nodes"][0]["id"]]
+    stack: list[tuple[str, str, str, Node]] = [(id, "", "", {}) for id in reversed(roots)]
+    while stack:
+        id, head, indent, known = stack.pop()
+        if id not in nodes:  # a fold
+            yield head + id
+            continue
+        node = nodes[id]
+        if id in seen:
+            yield printable(f"{head}{title(node)}  (see above)")
+            continue
+        seen.add(id)
+        ids = sorted(below[id], key=_place)
+        ids = ids if is_forward else _folded(node, ids)
+        yield printable(head + title(node))
+        setup = setups.get(node.get("setup"), node)
+        above = {} if node["kind"] != "row" else known
+        lines = details(node, above, setup, max(_WIDTH - len(indent), _NARROWEST))
+        for detail in lines:
             yield printable(indent + ("│  " if ids else "   ") + detail)
-        for id in ids:
-            corner, side = ("└─ ", "   ") if id == ids[-1] else ("├─ ", "│  ")
-            yield from branch(nodes[id], indent + corner, indent + side, known | _values(node))
-
-    yield from branch(trace["nodes"][0], "", "", {})
-    if trace["truncated"]:
-        yield "Some parents are left out; --limit N shows N of each topic."
-
-
-def _place(id: str) -> int:
-    """Cited reference data comes before the rows, which go by their sequence."""
-    last = id.rpartition("/")[2]
-    return int(last) if last.isdigit() else -1
+        known = known | node.get("values", {}) | ({"": _inputs(setup)} if _inputs(setup) else {})
+        indent = indent[-_DEEPEST_INDENT:]
+        for at, other in enumerate(reversed(ids)):
+            corner, side = ("├─ ", "│  ") if at else ("└─ ", "   ")
+            stack.append((other, indent + corner, indent + side, known))
+    yield from remarks(trace)
 
 
-def _values(node: Node) -> dict[str, Any]:
-    return dict(node.get("values", {}))
+def remarks(trace: dict[str, Any]) -> Iterator[str]:
+    """What the walk reached, and why it is not whole."""
+    topics = trace.get("topics", ())
+    if trace.get("direction") == "forward":
+        for topic in topics:
+            rows = counted(topic["rows"], "revision" if "findings" in topic else "row")
+            found = f" of {counted(topic['findings'], 'finding')}" if "findings" in topic else ""
+            yield f"Reached in {topic['topic']}: {rows}{found}, {topic['shown']:,} shown."
+        if not trace["edges"] and not trace["truncated"]:
+            yield "Nothing rests on it."
+    elif len(trace["nodes"]) == len(trace.get("roots", ())) and trace["nodes"][0]["kind"] != "row":
+        yield "This is an input; --forward shows what rests on it."
+    if any(topic["rows"] > topic["shown"] for topic in topics):
+        kin = "rows" if trace["direction"] == "forward" else "parents"
+        yield f"Some {kin} are left out; --limit N shows N of each topic."
+    yield from trace.get("notes", ())
 
 
-def _describe(node: Node, known: dict[str, Any], width: int) -> Iterator[str]:
-    """A title, then details. Values that a row above has shown are not repeated."""
-    if node["kind"] == "raw":
-        yield f"{node['source']}, line {node['line']}"
-        yield node["text"][:_RAW_SHOWN] + ("…" if node["text"][_RAW_SHOWN:] else "")
-        return
-    if node["kind"] == "expired":
-        yield f"{node['id']} has expired"
-        return
+def title(node: Node) -> str:
+    kind, id = node["kind"], str(node["id"])
+    if kind == "raw":
+        text = f"{node['source']}, line {node['line']}"
+    elif kind in ("expired", "missing"):
+        text = f"{id} has expired" if kind == "expired" else f"{id} is not in this store"
+    elif kind == "row":
+        text = id
+    else:
+        text = kind if id.endswith(f"/{kind}") or kind == "reference" else f"{kind} {id}"
     stage = f"  (stage {node['stage']}, version {node['version']})" if "stage" in node else ""
-    if node["kind"] != "row":
-        known = {}
-    title = node["id"] if node["kind"] == "row" else node["kind"]
-    yield title + stage + ("  superseded by --redo" if node.get("superseded") else "")
+    return text + stage + ("  superseded" if node.get("superseded") else "")
+
+
+def details(node: Node, known: Node, setup: Node, width: int) -> Iterator[str]:
+    """Values, settings and files that a row above has shown are not repeated."""
+    if node["kind"] == "raw":
+        yield node["text"][:_RAW_SHOWN] + ("…" if node["text"][_RAW_SHOWN:] else "")
     line = ""
-    for name, value in node["values"].items():
+    for name, value in node.get("values", {}).items():
         if known.get(name) != value:
             pair = f"{name}={_short(value, name)}"
             if line and len(line) + len(pair) > width:
@@ -68,12 +101,39 @@ def _describe(node: Node, known: dict[str, Any], width: int) -> Iterator[str]:
     for rule in node.get("rules", ()):
         mark = "met   " if rule["passed"] else "unmet "
         yield f"{mark}{rule['name']}: {_short(rule['value'])} (needs {rule['threshold']})"
-    for name, value in node.get("settings", {}).items():
-        yield f"with --set {name}={_short(value)}"
-    for file in node.get("reference", ()):
-        yield f"with --{file['role']} {file['name']} (SHA-256 {file['sha256'][:12]}…)"
+    yield from (f"problem: {problem}" for problem in node.get("problems", ()))
+    if (inputs := _inputs(setup)) and inputs != known.get(""):
+        settings, reference = inputs
+        if "" in known and not (settings or reference):
+            yield "with the default settings and no reference file"
+        for name, value in settings.items():
+            yield f"with --set {name}={_short(value)}"
+        for file in reference:
+            yield f"with --{file['role']} {file['name']} (SHA-256 {file['sha256'][:12]}…)"
     for span in node.get("spans", ()):
-        yield f"rests on {span['rows']:,} rows, from {span['first']} to {span['last']}"
+        gone = f", of which {span['expired']:,} have expired" if "expired" in span else ""
+        yield f"rests on {span['rows']:,} rows, from {span['first']} to {span['last']}{gone}"
+
+
+def _inputs(setup: Node) -> tuple[Node, list[Node]] | None:
+    return (setup["settings"], setup["reference"]) if "settings" in setup else None
+
+
+def _folded(node: Node, ids: list[str]) -> list[str]:
+    """With a line in the place of each span's other rows."""
+    for span in node.get("spans", ()):
+        first, last = _place(span["first"]), _place(span["last"])
+        places = [at for at, id in enumerate(ids) if first <= _place(id) <= last]
+        if (more := span["rows"] - len(places)) > 0:
+            fold = f"… {counted(more, 'more row')} of {span['first'].partition('/')[0]}"
+            ids.insert(places[-1] if places else len(ids), fold)
+    return ids
+
+
+def _place(id: str) -> tuple[bool, str, int]:
+    """Cited reference data comes before the rows, which go by their topic and sequence."""
+    shard, _, last = id.rpartition("/")
+    return (True, shard, int(last)) if last.isdecimal() else (False, "", -1)
 
 
 def _short(value: Any, name: str = "") -> str:

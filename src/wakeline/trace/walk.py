@@ -2,144 +2,175 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from wakeline.core.columns import Array, to_numpy
 from wakeline.core.pipeline import Pipeline
 from wakeline.core.topic import Parents, RowId, Topic
 from wakeline.errors import InputError
-from wakeline.store.loads import superseded_turns
 from wakeline.store.log import Log
-from wakeline.trace.nodes import Describer, Node, citations
+from wakeline.trace.bridge import Bridge
+from wakeline.trace.graph import CURRENT, Graph, Trace
+from wakeline.trace.nodes import Node
 
 _SHORT_LIST = 10  # as the lines of one message, which are always shown
 
 
-@dataclass(frozen=True)
-class _Span:
+class _Span(NamedTuple):
     """The parents that one child names in one shard."""
 
     child: Node
     first: int
     last: int
-    listed: bool
-    """One of many in a list, and so not all shown."""
+    turn: int
+    extent: Node | None = None
+    """The child's account of a long list, of which this is one, and so not always shown."""
 
 
-def walk(log: Log, pipeline: Pipeline, root: RowId, limit: int) -> dict[str, Any]:
-    """The nodes and edges behind a row, with about `limit` rows of each topic at most.
+def walk(log: Log, pipeline: Pipeline, root: RowId, limit: int) -> Trace:
+    """The nodes and edges behind a row, with about `limit` rows of each topic at most."""
+    return backward(Graph(log, lambda _: pipeline, limit), root)
 
-    Spans overlap, as in sliding windows, so an edge for each would grow with the square. A row
-    inside a span gets one edge, from the first child that covers it; `spans` has the rest.
-    """
-    return _Walk(log, pipeline, limit).run(root)
+
+def backward(graph: Graph, start: RowId | Node, bridge: Bridge | None = None) -> Trace:
+    """Spans overlap, as in sliding windows, so an edge for each would grow with the square. A row
+    inside a span gets one edge, from the first child that covers it; `spans` has the rest."""
+    walker = _Walk(graph)
+    if isinstance(start, RowId):
+        walker.want_parents(*graph.start_row(start))
+    else:
+        graph.start(start)
+        if bridge:
+            graph.spread([start], lambda node: walker.cross(bridge, node), forward=False)
+    walker.run()
+    return graph.trace("backward")
 
 
 class _Walk:
-    def __init__(self, log: Log, pipeline: Pipeline, limit: int) -> None:
-        self._log, self._pipeline, self._limit = log, pipeline, limit
-        self._describer = Describer(log, pipeline)
-        self._nodes: dict[str, Node] = {}
-        self._edges: dict[tuple[str, str], None] = {}
-        self._truncated = False
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self._log = graph, graph.log
+        self._pipelines: dict[str, Pipeline] = {}
         self._wanted: dict[str, dict[tuple[int, str | None], list[_Span]]] = defaultdict(dict)
-        self._hidden: list[tuple[int, int, int]] = []
 
-    def run(self, root: RowId) -> dict[str, Any]:
-        topics = {topic.name: topic for topic in self._pipeline.topics}
-        topic = topics[root.topic]
-        rows = self._log.take(topic, root.shard, root.sequence, root.sequence)
-        if not len(rows):
-            expired = root.sequence < self._log.ends(topic.name).get(root.shard, 0)
-            raise InputError(
-                f"{root} has expired; the store keeps rows only as long as `status` shows."
-                if expired
-                else f"There is no row {root}; take an id from the id column of {topic.name}."
-            )
-        (node,) = self._add(topic, rows)
-        if "turn" in rows.schema.names:
-            node |= self._describer.setup_of(root.shard, rows["setup"][0].as_py())
-            turn, replaced = rows["turn"][0].as_py(), superseded_turns(self._log.database)
-            self._hidden = [s for s in replaced if not (s[0] == root.shard and s[1] <= turn < s[2])]
-            node["superseded"] = len(self._hidden) < len(replaced)
-        for topic in reversed(topics.values()):
-            for (shard, by), spans in self._wanted[topic.name].items():
-                if spans:
-                    self._follow(topic, shard, by, spans)
-        return {
-            "nodes": list(self._nodes.values()),
-            "edges": [list(edge) for edge in self._edges],
-            "truncated": self._truncated,
-        }
+    def want_parents(
+        self, pipeline: Pipeline, topic: Topic, node: Node, row: dict[str, Any]
+    ) -> None:
+        self._pipelines[pipeline.name] = pipeline
+        by = row[topic.by] if topic.by else None
+        for parents in topic.parents:
+            is_raw = parents.shard != "shard"
+            place = row[parents.shard], None if is_raw else by
+            self._wanted[parents.topic].setdefault(place, []).extend(_spans(node, parents, row))
 
-    def _add(self, topic: Topic, rows: pa.RecordBatch) -> list[Node]:
-        nodes = []
-        for node, row in self._describer.describe(topic, rows):
-            self._nodes[node["id"]] = node
-            nodes.append(node)
-            for cited in citations(topic, node):
-                self._nodes[cited["id"]] = cited
-                self._edges[node["id"], cited["id"]] = None
-            by = row[topic.by] if topic.by else None
-            for parents in topic.parents:
-                spans = self._wanted[parents.topic].setdefault((row[parents.shard], by), [])
-                spans += _spans(node, parents, row)
-        return nodes
+    def cross(self, bridge: Bridge, node: Node) -> Iterator[Node]:
+        """An outside node's outside parents. The rows that it names are walked later."""
+        for parent in bridge.parents(node):
+            if not isinstance(parent, RowId):
+                yield parent
+            elif ours := bridge.find(str(parent)):
+                yield ours
+            else:
+                try:
+                    pipeline = self._graph.owner(parent)
+                except InputError:
+                    yield {"id": str(parent), "kind": "missing"}
+                    continue
+                self._pipelines[pipeline.name] = pipeline
+                span = _Span(node, parent.sequence, parent.sequence, -1)
+                self._wanted[parent.topic].setdefault((parent.shard, None), []).append(span)
 
-    def _follow(self, topic: Topic, shard: int, by: str | None, spans: list[_Span]) -> None:
-        firsts, lasts = np.array([(span.first, span.last) for span in spans]).T
-        by, only = by if topic.by else None, lasts if (firsts == lasts).all() else None
-        rows = self._log.take(topic, shard, int(firsts.min()), int(lasts.max()), by, only)
-        for _, first, end in (span for span in self._hidden if span[0] == shard and topic.by):
-            turns = to_numpy(rows["turn"])
-            rows = rows.filter((turns < first) | (turns >= end))
-        sequences = to_numpy(rows["sequence"])
+    def run(self) -> None:
+        for pipeline in list(self._pipelines.values()):
+            for topic in reversed(pipeline.topics):
+                for (shard, by), spans in self._wanted.pop(topic.name, {}).items():
+                    if spans:
+                        self._follow(pipeline, topic, shard, by if topic.by else None, spans)
+
+    def _follow(
+        self, pipeline: Pipeline, topic: Topic, shard: int, by: str | None, spans: list[_Span]
+    ) -> None:
+        graph, name = self._graph, f"{topic.name}/{shard}/"
+        firsts, lasts, turns = np.array([span[1:4] for span in spans]).T
+        sequences = self._sequences(topic, shard, by, firsts, lasts, turns)
         starts, ends = np.searchsorted(sequences, np.array([firsts, lasts + 1]))
+        listed = np.array([span.extent is not None for span in spans])
+        shown = self._choose(topic, len(sequences), starts, ends, listed)
+        if len(shown):
+            low, high = sequences[shown[[0, -1]]].tolist()
+            rows = self._log.take(topic, shard, low, high, by, sequences[shown])
+            if len(rows) < len(shown):  # a parent that is named outright may have another key
+                rows = self._log.take(topic, shard, low, high, None, sequences[shown])
+            for node, row in graph.add(pipeline, topic, rows):
+                self.want_parents(pipeline, topic, node, row)
 
-        shown = self._choose(len(rows), starts, ends, np.array([s.listed for s in spans]))
-        ids = dict(zip(shown.tolist(), self._add(topic, rows.take(shown)), strict=True))
-        linked = 0
-        for index in np.argsort(firsts, kind="stable"):
-            span, start, end = spans[index], int(starts[index]), int(ends[index])
-            name = f"{topic.name}/{shard}/"
+        known, places, linked = sequences.tolist(), shown.tolist(), 0
+        begins, stops = starts.tolist(), ends.tolist()
+        lows, highs = shown.searchsorted(starts).tolist(), shown.searchsorted(ends).tolist()
+        for at in np.argsort(firsts, kind="stable").tolist():
+            span, start, end = spans[at], begins[at], stops[at]
             if span.first < span.last:
                 extent = {"first": f"{name}{span.first}", "last": f"{name}{span.last}"}
                 span.child.setdefault("spans", []).append(extent | {"rows": end - start})
-            if (start == end or sequences[start] != span.first) and not span.listed:
-                gone = f"{name}{span.first}"
-                self._nodes[gone] = {"id": gone, "kind": "expired"}
-                self._edges[span.child["id"], gone] = None
-            low, high = np.searchsorted(shown, [max(start, linked), end])
-            for place in [*shown[low:high].tolist(), end - 1] if start < end else ():
-                if place in ids:
-                    self._edges[span.child["id"], ids[place]["id"]] = None
-            linked = max(linked, end)
+            if start == end or known[start] != span.first:
+                self._lack(span, RowId(topic.name, shard, span.first))
+            mine = places[max(lows[at], linked) : highs[at]]
+            for place in [*mine, end - 1] if start < end else ():
+                if (parent := f"{name}{known[place]}") in graph.nodes:
+                    graph.edges[span.child["id"], parent] = None
+            linked = max(linked, highs[at])
 
-    def _choose(self, count: int, starts: Array, ends: Array, listed: Array) -> Array:
+    def _sequences(
+        self, topic: Topic, shard: int, by: str | None, firsts: Array, lasts: Array, turns: Array
+    ) -> Array:
+        """Those that the store has, among them all that the spans cover."""
+        named = np.union1d(firsts, lasts)
+        named = named[self._log.kept(topic.name, shard, named)]
+        wide, graph = firsts < lasts, self._graph
+        if not wide.any():
+            return named
+        redone = any(timeline == shard for timeline, _, _ in graph.superseded)
+        low, high = int(firsts[wide].min()), int(lasts[wide].max())
+        rows = self._log.take(topic, shard, low, high, by, None, ["turn" if redone else "sequence"])
+        inside = to_numpy(rows["sequence"])
+        if redone:  # a span may reach across a load that `--redo` has since replaced
+            eras = graph.eras(shard, to_numpy(rows["turn"]))
+            inside = inside[(eras == CURRENT) | np.isin(eras, graph.eras(shard, turns[wide]))]
+        return np.union1d(named, inside)
+
+    def _choose(self, topic: Topic, count: int, starts: Array, ends: Array, listed: Array) -> Array:
         """The last row of each span, then others that are spread evenly, up to the limit."""
         depth = np.bincount(starts, minlength=count + 1) - np.bincount(ends, minlength=count + 1)
         named = np.unique(ends[(starts < ends) & ~listed] - 1)
-        others = np.setdiff1d(np.flatnonzero(np.cumsum(depth)), named)
-        room = max(0, self._limit - len(named))
+        others = np.setdiff1d(np.flatnonzero(np.cumsum(depth)), named, assume_unique=True)
+        self._graph.reached[topic.name] += len(named) + len(others)
+        room = max(0, self._graph.limit - len(named))
         if len(others) > room:
-            self._truncated = True
             others = others[np.linspace(0, len(others), room, endpoint=False, dtype=int)]
         return np.union1d(named, others)
 
+    def _lack(self, span: _Span, row: RowId) -> None:
+        if span.extent is not None:
+            span.extent["expired"] = span.extent.get("expired", 0) + 1
+            return
+        # Only an outside message can name a row that never was.
+        kind = "expired" if span.turn >= 0 or self._graph.has_expired(row) else "missing"
+        self._graph.nodes[str(row)] = {"id": str(row), "kind": kind}
+        self._graph.edges[span.child["id"], str(row)] = None
+
 
 def _spans(node: Node, parents: Parents, row: dict[str, Any]) -> Iterator[_Span]:
-    named = row[parents.first]
+    named, turn, extent = row[parents.first], row["turn"], None
     if not isinstance(named, list):
-        yield _Span(node, named, row[parents.last or parents.first], False)
+        if named is not None and named >= 0:
+            yield _Span(node, named, row[parents.last or parents.first], turn)
         return
-    many = len(named) > _SHORT_LIST
-    if many:
+    if len(named) > _SHORT_LIST:
         name = f"{parents.topic}/{row[parents.shard]}/"
         extent = {"first": f"{name}{named[0]}", "last": f"{name}{named[-1]}", "rows": len(named)}
         node.setdefault("spans", []).append(extent)
     # A log that has grown may take a time from before its new lines.
-    yield from (_Span(node, at, at, many and at != named[-1]) for at in named if at >= 0)
+    for at in named:
+        if at >= 0:
+            yield _Span(node, at, at, turn, None if at == named[-1] else extent)

@@ -1,0 +1,85 @@
+"""Traces whatever a user names, in either direction."""
+
+from functools import partial
+
+from wakeline.api.pipelines import pipeline_named, pipeline_writing
+from wakeline.core.pipeline import Pipeline
+from wakeline.core.topic import REJECTS, RowId
+from wakeline.errors import InputError
+from wakeline.store.database import Database
+from wakeline.store.log import Log
+from wakeline.trace import forward, walk
+from wakeline.trace.bridge import Bridge
+from wakeline.trace.formats import WRITERS
+from wakeline.trace.graph import Graph, Trace
+from wakeline.trace.header import is_message_id
+from wakeline.trace.starts import find_start
+
+ROWS_SHOWN = 20_000
+_ROWS_FROM_A_FILE = 200  # on which most of a store may rest
+_ROWS_DRAWN = 3
+
+_AIR_READERS = ("air.matching", "air.efficiency")
+_READERS = {
+    ("sea", "zones"): ("sea.events",),
+    ("air", "airspace"): ("air.airspaces",),
+    ("space", "whitelist"): ("space.filter", "space.tasks"),
+}
+
+
+def trace(database: Database, start: str, limit: int | None, is_forward: bool) -> Trace:
+    if limit is not None and (not isinstance(limit, int) or limit < 0):
+        raise InputError(f"The limit cannot be {limit!r}; give a number of rows.")
+    log = Log(database)
+    bridge = _bridge(log)
+    found = (bridge and bridge.find(start.strip())) or find_start(log, _as_row(log, start))
+    if limit is None:
+        limit = _ROWS_FROM_A_FILE if isinstance(found, list) else ROWS_SHOWN
+    graph = Graph(log, partial(_owner, database), limit)
+    if is_forward:
+        return forward.forward(graph, found, _readers, bridge)
+    if not isinstance(found, list):
+        return walk.backward(graph, found, bridge)
+    for one in found:
+        graph.start(one.node)
+    return graph.trace("backward")
+
+
+def trace_text(
+    database: Database, start: str, format: str, limit: int | None, is_forward: bool
+) -> str:
+    format = format.lower().replace("graphviz", "dot")
+    if format not in WRITERS:
+        raise InputError(f"A trace has no format {format!r}; choose from {', '.join(WRITERS)}.")
+    if limit is None and format in ("tree", "dot"):
+        limit = _ROWS_DRAWN
+    return WRITERS[format](trace(database, start, limit, is_forward))
+
+
+def _bridge(log: Log) -> Bridge | None:
+    if not log.database.value("SELECT 1 FROM chunks WHERE topic = 'outside.messages' LIMIT 1"):
+        return None
+    from wakeline.api.exchange import graph_of  # most stores do without it
+
+    return graph_of(log)
+
+
+def _as_row(log: Log, start: str) -> str:
+    """A row's `messageId` stands for the row."""
+    if not is_message_id(start.strip()):
+        return start
+    from wakeline.api.exchange import row_named
+
+    return str(row_named(log, start))
+
+
+def _owner(database: Database, row: RowId) -> Pipeline:
+    if row.topic == REJECTS.name and (
+        name := database.value("SELECT pipeline FROM timelines WHERE id = ?", row.shard)
+    ):
+        return pipeline_named(name)
+    return pipeline_writing(row.topic)
+
+
+def _readers(pipeline: str, role: str) -> tuple[str, ...] | None:
+    return _READERS.get((pipeline, role), _AIR_READERS if pipeline == "air" else None)
