@@ -9,6 +9,7 @@ from datetime import UTC, date, datetime, timedelta
 from wakeline.core.pipeline import Pipeline
 from wakeline.errors import InputError
 from wakeline.runtime.setup import IntakeOptions
+from wakeline.store.as_of import AsOf
 
 Time = str | date
 Box = str | Sequence[float]
@@ -47,6 +48,14 @@ def time_us(time: Time, timezone: str | None = None) -> int:
     if moment.tzinfo is None:
         moment = moment.replace(tzinfo=zoneinfo.ZoneInfo(timezone) if timezone else UTC)
     return (moment - datetime.fromtimestamp(0, UTC)) // _MICROSECOND
+
+
+def as_of(time: Time | None, clock: str | None) -> AsOf | None:
+    if clock not in (None, "wall", "data"):
+        raise InputError(f"There is no clock called {clock!r}; choose wall or data.")
+    if clock and time is None:
+        raise InputError("A clock is for reading --as-of; give that time too.")
+    return None if time is None else AsOf(time_us(time), clock)
 
 
 def period_us(period: str | timedelta) -> int | None:

@@ -85,20 +85,53 @@ class Store:
         with self._open() as database:
             return page(summary_parts(database, pipeline_named(report.pipeline), report))
 
-    def sql(self, query: str) -> pa.Table:
-        """The result of one SELECT, in DuckDB's dialect."""
-        with self.stream(query) as batches:
+    def sql(
+        self, query: str, as_of: options.Time | None = None, clock: str | None = None
+    ) -> pa.Table:
+        """The result of one SELECT, in DuckDB's dialect, on what was known `as_of` a time.
+
+        `clock` is "wall" or "data"; by default, whichever `clock_for` gives.
+        """
+        with self.stream(query, as_of, clock) as batches:
             return batches.read_all()
 
     @contextmanager
-    def stream(self, query: str) -> Iterator[pa.RecordBatchReader]:
+    def stream(
+        self, query: str, as_of: options.Time | None = None, clock: str | None = None
+    ) -> Iterator[pa.RecordBatchReader]:
         """The same in batches, for results that are larger than memory."""
         from wakeline.store import sql
 
+        moment = options.as_of(as_of, clock)
         with ExitStack() as cleanup:
             with self._open() as database:
-                batches = cleanup.enter_context(sql.query(database, query))
+                batches = cleanup.enter_context(sql.query(database, query, as_of=moment))
             yield batches
+
+    def clock_for(self, time: options.Time) -> str:
+        """Gives "wall" for a time nearer to the store's life than to its data, else "data"."""
+        from wakeline.store.as_of import clock_for
+
+        with self._open() as database:
+            return clock_for(database, options.time_us(time))
+
+    def replay(
+        self, id: str | None = None, *, settings: Mapping[str, object] | None = None,
+        without: Locations = (), start: options.Time | None = None,
+        until: options.Time | None = None, adopt: bool = False, progress: Progress | None = None,
+        **reference: Locations | None,
+    ) -> dict[str, Any]:  # fmt: skip
+        """Run the input behind a row, or that of a period or a pipeline, again and compare.
+
+        Reference files go by their role, as in `run`. Only `adopt` changes the store.
+        """
+        from wakeline.api.replaying import Request, replay
+
+        files = {role: at for role, at in reference.items() if at}
+        left_out = list(dict.fromkeys(each([without])))
+        request = Request(id, settings or {}, files, left_out, start, until, adopt)
+        with self._open() as database:
+            return replay(database, request, progress or Progress())
 
     def subscribe(
         self, topic: str, from_start: bool = False, timeout_s: float | None = None

@@ -20,9 +20,17 @@ _SOURCES_SHOWN = 20
     "--format", type=click.Choice(shared.FORMATS, case_sensitive=False),
     help="Default: by the output's name, else table.",
 )  # fmt: skip
+@click.option("--as-of", metavar="TIME", help="Show only what was known then.")
+@click.option(
+    "--clock", type=click.Choice(["wall", "data"], case_sensitive=False),
+    help="Whether that is when you looked, or a time in the data. Default: the nearer.",
+)  # fmt: skip
 @shared.output_option
 @shared.reads_store
-def sql(query: str, format: str | None, output: Path | None, store: "Store") -> None:
+def sql(
+    query: str, format: str | None, as_of: str | None, clock: str | None, output: Path | None,
+    store: "Store",
+) -> None:  # fmt: skip
     """Query the store in DuckDB's SQL, also while a pipeline runs.
 
     \b
@@ -31,7 +39,11 @@ def sql(query: str, format: str | None, output: Path | None, store: "Store") -> 
     from wakeline.tables.writer import write
 
     format = format or shared.format_for(output, "table")
-    with store.stream(query) as rows, shared.opened(output, format) as out:
+    if as_of is not None and not clock:
+        clock = store.clock_for(as_of)
+        ours, other = ("the wall clock", "data") if clock == "wall" else ("the data", "wall")
+        click.echo(f"As of {as_of} by {ours}; --clock {other} reads it the other way.", err=True)
+    with store.stream(query, as_of, clock) as rows, shared.opened(output, format) as out:
         write(rows, format, out)
 
 

@@ -8,7 +8,7 @@ from wakeline.connectors.files import InputFile
 from wakeline.errors import InputError
 from wakeline.runtime.job import Job
 from wakeline.runtime.setup import Setup
-from wakeline.store.loads import Load, Source, find_loads, find_sources
+from wakeline.store.loads import Load, Source, corrected_loads, find_loads, find_sources
 
 HEAD_BYTES = 1024
 
@@ -61,6 +61,7 @@ def plan_load(job: Job, files: Sequence[InputFile], redo: bool) -> Plan:
     loads = [load for number in load_ids for load in find_loads(job.database, "id = ?", number)]
     is_done_again = (
         len(loads) == 1
+        and loads[0].id not in corrected_loads(job.database)
         and Setup.from_json(loads[0].setup) == job.setup
         and all(match.new_line is None for match in matches)
     )

@@ -15,10 +15,10 @@ from wakeline.core.topic import Topic
 from wakeline.errors import CheckError
 from wakeline.store.chunks import concat
 from wakeline.store.loads import superseded_turns
-from wakeline.store.log import Log
+from wakeline.store.log import END, Log
 from wakeline.store.timelines import Position
 
-_WINDOW_TURNS = 131_072
+WINDOW_TURNS = 131_072
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,8 @@ class Recovery:
             topic.name: Cursor(self.log, topic, self.timeline, start.lengths.get(topic.name, 0))
             for topic in (*stage.inputs, *(stage.outputs if check else ()))
         }
-        for first in range(start.clock.next_turn, end_turn, _WINDOW_TURNS):
-            until = min(first + _WINDOW_TURNS, end_turn)
+        for first in range(start.clock.next_turn, end_turn, WINDOW_TURNS):
+            until = min(first + WINDOW_TURNS, end_turn)
             logged = {name: cursor.before(until) for name, cursor in cursors.items()}
             produced = Flow([stage]).step_stage(stage, logged)
             for topic in stage.outputs if check else ():
@@ -62,11 +62,15 @@ class Recovery:
 
 
 class Cursor:
-    """Reads a shard by turns, passing over those that `--redo` replaced."""
+    """Reads a shard by turns, passing over those that were superseded."""
 
-    def __init__(self, log: Log, topic: Topic, shard: int, first: int) -> None:
-        self._batches = log.scan(topic, shard, first)
-        self._held = empty_batch(topic.schema)
+    def __init__(
+        self, log: Log, topic: Topic, shard: int, first: int, by: str | None = None
+    ) -> None:
+        self._batches = log.scan(topic, shard, first) if by is None else iter(())
+        self._held = (
+            empty_batch(topic.schema) if by is None else log.take(topic, shard, first, END, by)
+        )
         self._hidden = [span[1:] for span in superseded_turns(log.database) if span[0] == shard]
 
     def before(self, turn: int) -> pa.RecordBatch:

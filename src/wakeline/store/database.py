@@ -1,6 +1,7 @@
 """The store's folder and its SQLite database, which says what every other file is."""
 
 import errno
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from ctypes import addressof, c_int
@@ -63,6 +64,7 @@ class Database:
 
     def __init__(self, folder: Path, create: bool = False) -> None:
         self.folder = folder
+        self._now_us: int | None = None
         path = folder / "wakeline.db"
         if not create and not path.exists():
             raise self._missing()
@@ -94,6 +96,12 @@ class Database:
         found = self.rows(query, *values)
         return found[0][0] if found else None
 
+    def now_us(self) -> int:
+        """The wall clock, which stands still within a transaction once it has been read."""
+        if self._now_us is None or not self._connection.in_transaction:
+            self._now_us = time.time_ns() // 1000
+        return self._now_us
+
     def option(self, name: str) -> Any:
         return self.value("SELECT value FROM options WHERE name = ?", name)
 
@@ -114,6 +122,7 @@ class Database:
             yield
             return
         self.rows("BEGIN IMMEDIATE" if write else "BEGIN")
+        self._now_us = None
         try:
             yield
             self.rows("COMMIT")

@@ -4,6 +4,15 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from wakeline.store.database import Database
+from wakeline.store.records import has_table
+
+_SUPERSESSIONS = """CREATE TABLE IF NOT EXISTS supersessions (
+    load INTEGER PRIMARY KEY, time_us INTEGER NOT NULL
+)"""
+_CORRECTIONS = """CREATE TABLE IF NOT EXISTS corrections (
+    load INTEGER PRIMARY KEY, replaces INTEGER NOT NULL, time_us INTEGER NOT NULL,
+    change TEXT NOT NULL
+)"""
 
 
 @dataclass
@@ -24,6 +33,10 @@ class Load:
 
     def save(self, database: Database) -> None:
         self.id = database.put("loads", **asdict(self))
+        if self.superseded:
+            database.rows(_SUPERSESSIONS)
+            noting = "INSERT OR IGNORE INTO supersessions VALUES (?, ?)"
+            database.rows(noting, self.id, database.now_us())
 
 
 @dataclass
@@ -73,6 +86,23 @@ def date_raw_lines(database: Database, raw_topic: str, load: Load) -> None:
     )  # fmt: skip
 
 
+def note_correction(database: Database, load: Load, earlier: Load, change: str) -> None:
+    database.rows(_CORRECTIONS)
+    database.put(
+        "corrections", load=load.id, replaces=earlier.id, time_us=database.now_us(), change=change
+    )
+
+
+def find_corrections(database: Database) -> list[dict[str, Any]]:
+    has_any = has_table(database, "corrections")
+    return database.records("SELECT * FROM corrections ORDER BY load") if has_any else []
+
+
+def corrected_loads(database: Database) -> dict[int, int]:
+    """For each load that `replay --adopt` made, the one that it replaced."""
+    return {each["load"]: each["replaces"] for each in find_corrections(database)}
+
+
 def superseded_turns(database: Database) -> list[tuple[int, int, int]]:
-    """The timeline, first turn and end turn of each load that `--redo` has replaced."""
+    """The timeline, first turn and end turn of each load that has been replaced."""
     return database.rows("SELECT timeline, first_turn, end_turn FROM loads WHERE superseded")

@@ -10,11 +10,13 @@ from uuid import uuid4
 import duckdb
 import pyarrow as pa
 
+from wakeline.core.columns import TIME
 from wakeline.core.topic import Topic
 from wakeline.errors import InputError
+from wakeline.store.as_of import AsOf, Knowledge, knowledge
 from wakeline.store.chunks import Chunk
 from wakeline.store.database import Database
-from wakeline.store.loads import Load, find_sources, superseded_turns
+from wakeline.store.loads import Load, find_corrections, find_sources
 from wakeline.store.log import END, Log
 
 _BATCH_ROWS = 131_072
@@ -24,11 +26,14 @@ _SOURCES = pa.schema(
     + [(name, pa.int64()) for name in ("first_line", "read", "decoded", "ignored", "rejected")]
     + [("pending", pa.int64())]
 )
+_CORRECTIONS = pa.schema(
+    [("time", TIME), ("load", pa.int32()), ("replaces", pa.int32()), ("change", pa.string())]
+)
 
 
 @contextmanager
 def query(
-    database: Database, text: str, within: Sequence[Load] = ()
+    database: Database, text: str, within: Sequence[Load] = (), as_of: AsOf | None = None
 ) -> Iterator[pa.RecordBatchReader]:
     """A query's rows as of one commit. With `within`, topics hold only what they wrote."""
     config: dict[str, Any] = {
@@ -38,7 +43,7 @@ def query(
     }
     with duckdb.connect(config=config) as engine:
         engine.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-        names = _declare(engine, database, text, within)
+        names = _declare(engine, database, text, within, as_of)
         try:
             statements = engine.extract_statements(text)
             reading = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN)
@@ -70,34 +75,68 @@ def _explained(error: Exception, names: list[str]) -> InputError:
 
 
 def _declare(
-    engine: duckdb.DuckDBPyConnection, database: Database, text: str, within: Sequence[Load]
-) -> list[str]:
+    engine: duckdb.DuckDBPyConnection, database: Database, text: str, within: Sequence[Load],
+    as_of: AsOf | None,
+) -> list[str]:  # fmt: skip
     """Make the views that a query may need, and return the names of all that there are."""
     log = Log(database)
     with database.transaction(write=False):
         topics, views = log.topics(), dict(database.rows("SELECT name, query FROM views"))
-        names = [*topics, *views, "sources"]
+        names = [*topics, *views, "sources", "corrections"]
         needed = _mentioned(names, text) or set(names)
         needed |= _mentioned(names, " ".join(views.get(name, "") for name in needed))
+        known = knowledge(database, as_of)
+        decoded = _decoded_from(topics) if known.unfinished_sources else {}
+        needed |= {decoded[name] for name in needed & decoded.keys()}
         chunks = {name: log.chunks("topic = ?", name) for name in topics if name in needed}
-        hidden = superseded_turns(database)
-        replaced = find_sources(database, "load IN (SELECT id FROM loads WHERE superseded)")
         if "sources" in needed:
-            current = find_sources(database, "load IN (SELECT id FROM loads WHERE NOT superseded)")
-            sources = [asdict(source) | {"pending": source.pending} for source in current]
+            hidden = {*known.superseded_sources, *known.unknown_sources}
+            current = find_sources(database, "load IN (SELECT id FROM loads)")
+            sources = [asdict(s) | {"pending": s.pending} for s in current if s.id not in hidden]
             engine.register("sources", pa.Table.from_pylist(sources, _SOURCES))
+        if "corrections" in needed:
+            made = [c for c in find_corrections(database) if c["load"] not in known.unknown_loads]
+            rows = [each | {"time": each["time_us"]} for each in made]
+            engine.register("corrections", pa.Table.from_pylist(rows, _CORRECTIONS))
     for schema in {name.partition(".")[0] for name in needed if "." in name}:
         engine.execute(f"CREATE SCHEMA IF NOT EXISTS {schema}")
-    shown = [f"NOT {_turns(*span)}" for span in hidden]
+    shown = [f"NOT {_turns(*span)}" for span in known.superseded]
     if within:
         shown = [" OR ".join(map(rows_of, within))]
-    for name, listed in chunks.items():
-        is_raw = "turn" not in topics[name].schema.names
-        conditions = [f"shard NOT IN {[source.id for source in replaced]}"] if is_raw else shown
-        _declare_topic(engine, log, topics[name], listed, conditions)
+    for name in sorted(chunks, key=lambda name: name in decoded):
+        topic = topics[name]
+        conditions = [f"shard NOT IN {known.superseded_sources}"] if _is_raw(topic) else shown
+        logged = _known_rows(topic, known, decoded.get(name))
+        _declare_topic(engine, log, topic, chunks[name], logged, conditions)
     for name in needed & views.keys():
         engine.execute(f"CREATE OR REPLACE VIEW {name} AS {views[name]}")
     return names
+
+
+def _is_raw(topic: Topic) -> bool:
+    return "turn" not in topic.schema.names
+
+
+def _decoded_from(topics: dict[str, Topic]) -> dict[str, str]:
+    """For each raw topic, the one that its lines are decoded into."""
+    return {
+        f"{name.partition('.')[0]}.raw": name
+        for name, topic in topics.items()
+        if {"source", "parents"} <= set(topic.schema.names)
+    }
+
+
+def _known_rows(topic: Topic, known: Knowledge, decoded: str | None) -> list[str]:
+    if not _is_raw(topic):
+        conditions = [f"NOT {_turns(*span)}" for span in known.unknown]
+        if known.latest_us is not None and "time" in topic.schema.names:
+            conditions.append(f"(time IS NULL OR time <= make_timestamptz({known.latest_us}))")
+        return conditions
+    conditions = [f"shard NOT IN {known.unknown_sources}"] if known.unknown_sources else []
+    if decoded:
+        last = f"SELECT max(list_max(parents)) FROM {decoded}_log WHERE source = logged.shard"
+        conditions.append(f"(shard NOT IN {known.unfinished_sources} OR sequence <= ({last}))")
+    return conditions
 
 
 def _mentioned(names: list[str], text: str) -> set[str]:
@@ -115,8 +154,10 @@ def _turns(shard: int, first: int, end: int) -> str:
 
 
 def _declare_topic(
-    engine: duckdb.DuckDBPyConnection, log: Log, topic: Topic, chunks: list[Chunk], shown: list[str]
-) -> None:
+    engine: duckdb.DuckDBPyConnection, log: Log, topic: Topic, chunks: list[Chunk],
+    logged: list[str], shown: list[str],
+) -> None:  # fmt: skip
+    """`logged` are the conditions on NAME_log, and `shown` the further ones on NAME."""
     recent = [chunk for chunk in chunks if not chunk.is_history]
     stream = "_recent_" + topic.name.replace(".", "_")
     engine.register(stream, _RecentRows(log, topic, recent))
@@ -129,7 +170,8 @@ def _declare_topic(
             FROM read_parquet([{listed}], union_by_name = true, hive_partitioning = false)"""
     engine.execute(
         f"""CREATE OR REPLACE VIEW {topic.name}_log AS
-            SELECT '{topic.name}/' || shard || '/' || sequence AS id, * FROM ({rows})"""
+            SELECT '{topic.name}/' || shard || '/' || sequence AS id, * FROM ({rows}) logged
+            WHERE {" AND ".join(logged) or "true"}"""
     )
     current = f"FROM {topic.name}_log"
     if shown:

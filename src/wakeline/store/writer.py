@@ -10,6 +10,7 @@ from wakeline.core.stage import Batch
 from wakeline.store.database import Database
 from wakeline.store.files import sync
 from wakeline.store.log import Log
+from wakeline.store.moments import Moments
 from wakeline.store.shard_writer import ShardWriter
 from wakeline.store.timelines import Position, position_of, save_snapshot, timeline_folder
 
@@ -25,9 +26,12 @@ class TimelineWriter:
         self._folder = timeline_folder(database.folder, timeline)
         self._folder.mkdir(parents=True, exist_ok=True)
         self._remove_uncommitted_files()
-        self._declare_topics()
+        position = position_of(database, timeline)
+        with database.transaction():
+            self._declare_topics()
+            self._moments = Moments(database, timeline, position.clock.next_turn)
 
-        log, lengths = Log(database), position_of(database, timeline).lengths
+        log, lengths = Log(database), position.lengths
         self.shards: dict[tuple[str, int], ShardWriter] = {}
         for topic in pipeline.topics:
             if topic.name != pipeline.raw.name:
@@ -64,16 +68,14 @@ class TimelineWriter:
             )  # fmt: skip
             if snapshot is not None:
                 save_snapshot(database, self.timeline, position, snapshot)
+            self._moments.note(position.clock.next_turn)
 
     def _declare_topics(self) -> None:
-        with self.database.transaction():
-            for topic in self._pipeline.topics:
-                schema = topic.columns.serialize().to_pybytes()
-                self.database.put(
-                    "topics", name=topic.name, schema=schema, by=topic.by, key=topic.key
-                )
-            for name, query in self._pipeline.views.items():
-                self.database.put("views", name=name, query=query)
+        for topic in self._pipeline.topics:
+            schema = topic.columns.serialize().to_pybytes()
+            self.database.put("topics", name=topic.name, schema=schema, by=topic.by, key=topic.key)
+        for name, query in self._pipeline.views.items():
+            self.database.put("views", name=name, query=query)
 
     def _remove_uncommitted_files(self) -> None:
         query = "SELECT file FROM chunks WHERE timeline = ? AND file IS NOT NULL"
