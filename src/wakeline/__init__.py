@@ -1,7 +1,8 @@
 """Real-time findings from sensor feeds, each traceable to its raw bytes."""
 
 import os
-from typing import TYPE_CHECKING, overload
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, overload
 
 from wakeline.errors import CheckError, GapWarning, InputError, StoreError, WakelineError
 
@@ -9,7 +10,15 @@ if TYPE_CHECKING:
     from wakeline.api.cluster import ClusterStore
     from wakeline.api.store import Store
 
-__all__ = ["CheckError", "GapWarning", "InputError", "StoreError", "WakelineError", "open"]
+__all__ = [
+    "CheckError",
+    "GapWarning",
+    "InputError",
+    "StoreError",
+    "WakelineError",
+    "open",
+    "publish",
+]
 
 
 @overload
@@ -45,3 +54,27 @@ def open(
     from wakeline.api.store import Store
 
     return Store(folder)
+
+
+def publish(
+    to: str | os.PathLike[str],
+    data_type: str,
+    payload: Mapping[str, Any],
+    parents: Iterable[Mapping[str, Any]] = (),
+    resources: Iterable[Mapping[str, Any]] = (),
+    *,
+    token: str | None = None,
+    timeout_s: float = 30.0,
+    **header: Any,
+) -> dict[str, Any]:
+    """Send an outside algorithm's result to a server, a Kafka topic or a file, and return it.
+
+    `parents` are the messages that it was made from, and `resources` whatever else it used.
+    `header` sets other fields by their names, as in `dataProvider="acme"`.
+    """
+    from wakeline.api.publishing import send
+    from wakeline.trace.header import new_message
+
+    message = new_message(data_type, payload, parents, resources, **header)
+    send(message, os.fspath(to), token, timeout_s)
+    return message

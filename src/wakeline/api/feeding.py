@@ -37,7 +37,8 @@ def feed(
         return [_Feeding(job, request, follower, cleanup)]
 
     stageless = replace(request, pipeline=without_stages(request.pipeline))
-    return run(folder, stageless, progress, stop, outlets, root)
+    cluster = str(follower.cluster), request.pipeline
+    return run(folder, stageless, progress, stop, outlets, root, cluster)
 
 
 class _Feeding:

@@ -6,20 +6,22 @@ from wakeline.core.pipeline import Pipeline
 from wakeline.errors import InputError
 
 PIPELINES: tuple[str, ...] = ("sea", "air", "space")
+_MODULES = {name: f"wakeline.{name}.pipeline" for name in PIPELINES}
+_MODULES["outside"] = "wakeline.trace.outside_pipeline"
 
 
 def pipeline_named(name: str) -> Pipeline:
-    if name not in PIPELINES:
+    if name not in _MODULES:
         raise InputError(
-            f"There is no pipeline called {name!r}; choose from {', '.join(PIPELINES)}."
+            f"There is no pipeline called {name!r}; choose from {', '.join(_MODULES)}."
         )
-    pipeline: Pipeline = import_module(f"wakeline.{name}.pipeline").PIPELINE
+    pipeline: Pipeline = import_module(_MODULES[name]).PIPELINE
     return pipeline
 
 
 def pipeline_writing(topic: str) -> Pipeline:
     names: list[str] = []
-    for name in sorted(PIPELINES, key=lambda name: not topic.startswith(f"{name}.")):
+    for name in sorted(_MODULES, key=lambda name: not topic.startswith(f"{name}.")):
         pipeline = pipeline_named(name)
         names += [known.name for known in pipeline.topics]
         if topic in names:

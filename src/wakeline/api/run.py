@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from wakeline.api.sources import Locations, Sources, reference_finder
+from wakeline.api.sources import Locations, Sources, each, reference_finder
 from wakeline.connectors.posts import Posts
 from wakeline.core.pipeline import Context, Pipeline
 from wakeline.core.settings import resolve
@@ -40,32 +41,52 @@ class Request:
     timeout_s: float
     live: bool | None
     compact: bool
+    openlineage: str | None = None
 
 
 Outlets = Callable[[Job, Request, ExitStack], Sequence[Outgoing]]
+Cluster = tuple[str, Pipeline]
+"""The address of one that a run feeds, and the whole pipeline that its workers run."""
 
 
 def deliveries_of(job: Job, request: Request, cleanup: ExitStack) -> list[Delivery]:
     return [
-        cleanup.enter_context(closing(Delivery(job, target, request.hide_ids)))
+        cleanup.enter_context(closing(Delivery(job, target, request.hide_ids, _enveloped)))
         for target in request.sinks
     ]
 
 
+def _enveloped(*arguments: Any) -> Iterator[object]:
+    from wakeline.api.exchange import enveloped  # few sinks need it
+
+    return enveloped(*arguments)
+
+
 def run(
     folder: Path, request: Request, progress: Progress, stop: threading.Event,
-    outlets: Outlets = deliveries_of, own: Path | None = None,
+    outlets: Outlets = deliveries_of, own: Path | None = None, cluster: Cluster | None = None,
 ) -> Report:  # fmt: skip
     """Files are loaded first, so that the feeds continue from them.
 
     `outlets` opens whatever takes rows from the store. Folders of input are read without `own`.
     """
     pipeline, report = request.pipeline, Report(request.pipeline.name)
-    finders = _finders(request, progress)
-    reference = read_reference(finders)
-    context = Context(resolve(pipeline.settings, request.settings), reference, progress.say)
+    sinks = [split_target(pipeline, sink)[1] for sink in request.sinks]
     with ExitStack() as cleanup:
-        written = [str(own or folder), *(split_target(pipeline, sink)[1] for sink in request.sinks)]
+        reporter = None
+        if request.openlineage:
+            from wakeline.trace.openlineage import Reporter
+
+            address, whole = cluster or (None, pipeline)
+            named = list(each(item for item in request.sources if not isinstance(item, Posts)))
+            reporter = Reporter(
+                request.openlineage, whole, report, named, sinks, progress.say, address
+            )
+            cleanup.enter_context(reporter.watching())
+        finders = _finders(request, progress)
+        reference = read_reference(finders)
+        context = Context(resolve(pipeline.settings, request.settings), reference, progress.say)
+        written = [str(own or folder), *sinks, *filter(None, [request.openlineage])]
         skip = {Path(place).expanduser().resolve() for place in written}
         sources = Sources.open(
             request.sources, cleanup, stop, progress.say, request.timeout_s, skip
@@ -81,6 +102,8 @@ def run(
         deliveries = outlets(job, request, cleanup)
         sources.settle_pipes(scratch, request.live)
         job = replace(job, context=replace(context, live=bool(sources.feeds or request.speed)))
+        if reporter:
+            reporter.start(job, bool(sources.feeds))
         if sources.files:
             load_files(job, sources.files, request.redo, request.speed, deliveries)
         if sources.feeds and not stop.is_set():

@@ -30,8 +30,12 @@ def _run_options(command: Callable[..., int]) -> Callable[..., int]:
     @click.argument("sources", metavar="SOURCE...", nargs=-1)
     @click.option(
         "--to", metavar="[TOPIC=]SINK", multiple=True,
-        help="Deliver the findings, or another topic, to a file, or http://, kafka:// or mqtt://.",
+        help="Deliver the findings, or another topic, to a file, or http://, kafka:// or mqtt://. "
+        "With messages: before SINK, each row has a message header.",
     )  # fmt: skip
+    @click.option(
+        "--openlineage", metavar="PLACE", help="Send OpenLineage events to a file or http://."
+    )
     @click.option("--serve", is_flag=True, help="Also take batches over HTTP, until stopped.")
     @_port_option
     @shared.set_option
@@ -137,6 +141,20 @@ def run_space(**options: Any) -> int:
         --to public.csv
     """
     return _run("space", **options)
+
+
+@run.command("outside")
+@_run_options
+def run_outside(**options: Any) -> int:
+    """Take in the messages of outside algorithms, so that traces pass through them.
+
+    \b
+    A SOURCE is as for `run sea`, and holds JSON messages with the Welder's Arc header.
+
+    \b
+    wakeline run outside --serve kafka://localhost:9092/ss4.objects
+    """
+    return _run("outside", **options)
 
 
 def _run(

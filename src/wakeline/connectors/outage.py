@@ -6,9 +6,16 @@ from collections.abc import Callable, Iterable
 
 from wakeline.errors import InputError
 
+_HOST = r"(?:[\w.-]+|\[[\w:.]+\])(?::\d+)?"
+_WELL_FORMED = re.compile(
+    rf"([\w-]+://)(?:[^/?#]*@)?({_HOST}(?:,{_HOST})*(?:/[^?#@]*)?)(?:[?#].*)?", re.DOTALL
+)
+
 
 def without_secrets(url: str) -> str:
-    """An address that was not understood, less what may be a password."""
+    """An address less what may be a password, even if it was not understood."""
+    if parts := _WELL_FORMED.fullmatch(url):  # an @ in its query then ends no password
+        return parts[1] + parts[2]
     return re.sub(r"(?<=://).*@|\?.*", "", url, flags=re.DOTALL)
 
 

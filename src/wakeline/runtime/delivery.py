@@ -8,9 +8,10 @@ import re
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -21,8 +22,9 @@ from wakeline.connectors.brokers import broker_sink, is_broker
 from wakeline.connectors.outage import without_secrets
 from wakeline.connectors.sinks import FileSink, HttpSink, Sink, State
 from wakeline.core.columns import Array, columns_of, to_numpy
+from wakeline.core.outlet import Document
 from wakeline.core.pipeline import Pipeline
-from wakeline.core.topic import STAMP, TURN
+from wakeline.core.topic import STAMP, TURN, Topic
 from wakeline.errors import InputError
 from wakeline.runtime.job import Job
 from wakeline.runtime.setup import Setup, setup_in_force
@@ -37,25 +39,54 @@ from wakeline.tables.documents import DOCUMENTS
 _POLL_S, _WAIT_S = 0.005, 0.05
 _GRACE_S = 2.0  # for what is left after Ctrl-C
 _SUFFIXES = {"ndjson": "jsonl", "kvn": "tdm"}
+_AS_MESSAGES = "messages:"
+_MESSAGES_PER_POST, _MESSAGES_PER_BATCH = 200, 2000
+
+Envelope = Callable[[Log, Topic, pa.RecordBatch, pa.RecordBatch | None, str], Iterable[object]]
+"""Rows as messages with a header. Outsiders' are made of what they are shown, and a secret."""
 
 
-def split_target(pipeline: Pipeline, target: str) -> tuple[str, str]:
-    """A target is a file or a URL, after `TOPIC=` for any but the pipeline's own output."""
+def split_target(pipeline: Pipeline, target: str) -> tuple[str, str, bool]:
+    """A target is a file or a URL, after `TOPIC=` for any but the pipeline's own output, and
+    `messages:` for rows with a header. Returns the topic, the place and whether they have one."""
     named = re.fullmatch(r"(\w+\.\w+|rejects)=(.+)", target)
-    return (named[1], named[2]) if named else (pipeline.output, target)
+    topic, place = (named[1], named[2]) if named else (pipeline.output, target)
+    return topic, place.removeprefix(_AS_MESSAGES), place.startswith(_AS_MESSAGES)
+
+
+def hidden_ids(ids: pa.Array, secret: str) -> pa.Array:
+    distinct = ids.dictionary_encode()
+    hidden = [_disguised(f"id {id}", secret)[:16] for id in distinct.dictionary.to_pylist()]
+    return pa.array(hidden, pa.string()).take(distinct.indices)
+
+
+def _disguised(text: str, secret: str) -> str:
+    return hmac.digest(secret.encode(), text.encode(), "sha256").hex()[:32]
+
+
+def _of_messages(document: Document) -> Document:
+    """The same layout, for rows whose `message` column is their JSON."""
+    joint, end = (document.joint, b"") if document.joint else (b"\n", b"\n")
+    return replace(document, body=lambda rows: joint.join(rows["message"].to_pylist()) + end)
 
 
 class Delivery:
-    def __init__(self, job: Job, target: str, hide_ids: bool) -> None:
-        self._job, self._hide_ids = job, hide_ids
-        name, place = split_target(job.pipeline, target)
+    def __init__(self, job: Job, target: str, hide_ids: bool, envelope: Envelope) -> None:
+        self._job, self._hide_ids, self._envelope = job, hide_ids, envelope
+        name, place, self._has_header = split_target(job.pipeline, target)
         topics = {topic.name: topic for topic in job.pipeline.topics}
         if name not in topics:
             raise InputError(f"There is no topic called {name}; there are {', '.join(topics)}.")
         self._topic, self._outlet = topics[name], job.pipeline.outlets.get(name)
         self._documents = {**DOCUMENTS, **(self._outlet.documents if self._outlet else {})}
+        if self._has_header:
+            self._documents = {kind: _of_messages(DOCUMENTS[kind]) for kind in ("jsonl", "json")}
         self._finishing, self._giving_up = threading.Event(), threading.Event()
         self._sink = self._open(place)
+        if self._has_header:
+            is_http = isinstance(self._sink, HttpSink)
+            most = _MESSAGES_PER_POST if is_http else _MESSAGES_PER_BATCH
+            self._sink.batch_rows = min(self._sink.batch_rows, most)
         self._id = hashlib.sha256(self._sink.identity.encode()).hexdigest()[:32]
         lock = try_lock(job.database.folder / "sinks" / f"{self._id}.lock")
         if lock is None:
@@ -110,9 +141,13 @@ class Delivery:
         saved = self._job.database.value("SELECT state FROM sinks WHERE id = ?", self._id)
         fresh: State = {"topic": self._topic.name, "secret": secrets.token_hex(), "reached": {}}
         fresh |= {"promised": {}, "rules": [], "loads": [], "origins": []}
+        fresh["messages"] = self._has_header
         self._state: State = json.loads(saved) if saved else fresh
         if (topic := self._state["topic"]) != self._topic.name:
             raise InputError(f"{self._sink.name} is the sink of {topic}; name another.")
+        if self._state.get("messages", False) != self._has_header:
+            kind = "plain rows" if self._has_header else "messages"
+            raise InputError(f"{self._sink.name} is a sink of {kind}; name another.")
         self._state["hide_ids"] = self._state.get("hide_ids") or self._hide_ids
         self._state["rules"] = sorted({*self._state["rules"], self._rules(self._job.setup)})
         self._sink.check(self._state)
@@ -131,6 +166,7 @@ class Delivery:
         suffix = Path(place).suffix.lower().lstrip(".")
         suffix = _SUFFIXES.get(suffix, suffix)
         unwritten = suffix in ("gz", "zst", "zip", "parquet", "geojson", "xlsx", "xml", "tdm")
+        unwritten |= suffix in DOCUMENTS
         if "://" in place or place == "-" or (unwritten and suffix not in self._documents):
             kinds = ", ".join(f".{name}" for name in self._documents)
             raise InputError(
@@ -171,7 +207,10 @@ class Delivery:
                 self._save(log.database)
             for rows, format in self._parts(log, shard, batches):
                 key = self._disguise(f"{shard}/{rows['sequence'][0]}")
-                self._sink.deliver(self._shown(rows, format), self._documents[format], key, state)
+                shown = self._shown(rows, format)
+                if self._has_header:
+                    shown = self._with_messages(log, rows, shown)
+                self._sink.deliver(shown, self._documents[format], key, state)
                 self.rows += len(rows)
             state["reached"][place] = stop
             state["promised"].pop(place, None)
@@ -188,14 +227,15 @@ class Delivery:
             rows = rows.filter(self._standing(log, shard, rows))
         if not len(rows):
             return
-        own = rows["format"][0].as_py() if self._outlet else "jsonl" if is_file else "json"
+        as_it_came = self._outlet and not self._has_header
+        own = rows["format"][0].as_py() if as_it_came else "jsonl" if is_file else "json"
         if self._sends_messages:
             yield rows, "jsonl"
         elif is_file:
-            stays_lines = self._outlet and (self._named_format, own) == ("json", "jsonl")
+            stays_lines = as_it_came and (self._named_format, own) == ("json", "jsonl")
             named = None if stays_lines else self._named_format
             yield rows, str(self._state.setdefault("format", named or own))
-        elif self._outlet:
+        elif as_it_came:
             formats = rows["format"].dictionary_encode().indices.to_numpy()
             edges = [0, *(np.flatnonzero(np.diff(formats)) + 1).tolist(), len(rows)]
             for start, stop in pairwise(edges):
@@ -246,7 +286,8 @@ class Delivery:
             several = len(self._state["origins"]) > 1
             names = [outlet.origin] * (several or format in outlet.documents) + [*outlet.columns]
             if self._state["hide_ids"]:
-                hidden = {name: self._hidden(rows[name]) for name in outlet.numbered}
+                secret = self._state["secret"]
+                hidden = {name: hidden_ids(rows[name], secret) for name in outlet.numbered}
                 rows = pa.record_batch(columns_of(rows) | hidden)
         if isinstance(self._sink, FileSink) and format == "csv":
             if "end" not in self._state:
@@ -259,13 +300,17 @@ class Delivery:
             names = self._state["columns"]
         return rows.select(names)
 
-    def _hidden(self, ids: pa.Array) -> pa.Array:
-        distinct = ids.dictionary_encode()
-        hidden = [self._disguise(f"id {id}")[:16] for id in distinct.dictionary.to_pylist()]
-        return pa.array(hidden, pa.string()).take(distinct.indices)
+    def _with_messages(
+        self, log: Log, rows: pa.RecordBatch, shown: pa.RecordBatch
+    ) -> pa.RecordBatch:
+        """The other columns stay, for a broker to take its keys from."""
+        public = shown if self._outlet else None
+        messages = self._envelope(log, self._topic, rows, public, self._state["secret"])
+        texts = pa.array([json.dumps(m, separators=(",", ":")) for m in messages], pa.binary())
+        return pa.record_batch(columns_of(shown) | {"message": texts})
 
     def _disguise(self, text: str) -> str:
-        return hmac.digest(self._state["secret"].encode(), text.encode(), "sha256").hex()[:32]
+        return _disguised(text, self._state["secret"])
 
     def _save(self, database: Database) -> None:
         database.put("sinks", id=self._id, name=self._sink.name, state=json.dumps(self._state))

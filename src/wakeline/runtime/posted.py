@@ -122,9 +122,11 @@ def _json_lines(body: bytes) -> bytes | None:
     try:
         if body.startswith(b"{"):
             try:
-                values = [bytes(value) for value in _WRAPPED.decode(body).values()]
+                members = _WRAPPED.decode(body)
             except msgspec.DecodeError:  # JSON lines
                 return None
+            # A message with a header is one record, whatever its payload is.
+            values = [] if "messageId" in members else [*map(bytes, members.values())]
             lists = [value for value in values if re.match(rb"\[\s*\{", value)]
             if lists and len(values) > 1:
                 raise InputError("The batch has keys beside its list; put them in each item.")
