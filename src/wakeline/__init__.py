@@ -9,6 +9,7 @@ from wakeline.errors import CheckError, GapWarning, InputError, StoreError, Wake
 if TYPE_CHECKING:
     from wakeline.api.cluster import ClusterStore
     from wakeline.api.store import Store
+    from wakeline.trace.verdict import Verdict
 
 __all__ = [
     "CheckError",
@@ -18,6 +19,7 @@ __all__ = [
     "WakelineError",
     "open",
     "publish",
+    "verify_bundle",
 ]
 
 
@@ -78,3 +80,12 @@ def publish(
     message = new_message(data_type, payload, parents, resources, **header)
     send(message, os.fspath(to), token, timeout_s)
     return message
+
+
+def verify_bundle(
+    file: str | os.PathLike[str], public_key: str | os.PathLike[str] | None = None
+) -> "Verdict":
+    """Check an evidence bundle and replay its finding, with no store."""
+    from wakeline.api import bundles
+
+    return bundles.verify_bundle(file, public_key)

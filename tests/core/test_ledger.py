@@ -1,3 +1,4 @@
+import base64
 import hashlib
 import json
 
@@ -5,6 +6,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
+from wakeline.core import ledger
 from wakeline.core.ledger import block_hash, tree_head
 
 SCHEMA = pa.schema({"a": pa.int64(), "b": pa.string(), "c": pa.bool_(), "d": pa.list_(pa.int64())})
@@ -30,6 +32,42 @@ def test_tree_heads_equal_the_published_vectors(real_data):
     ]
     heads = [tree_head(leaves[:size]).hex() for size in range(len(leaves) + 1)]
     assert heads == vectors["roots_hex_by_size"]
+
+
+def test_proofs_equal_the_published_vectors(real_data):
+    vectors = json.loads((real_data / "trace" / "rfc6962_vectors.json").read_text())
+    leaves = [hashlib.sha256(b"\0" + bytes.fromhex(x)).digest() for x in vectors["leaves_hex"]]
+    raw = base64.b64decode
+    assert len(vectors["inclusion"]) == len(vectors["consistency"]) == 5
+    for case in vectors["inclusion"]:
+        proof, index, size = list(map(raw, case["proof"] or [])), case["leafIdx"], case["treeSize"]
+        assert ledger.inclusion_proof(leaves[:size], index) == proof
+        assert ledger.proves_inclusion(proof, raw(case["leafHash"]), index, size, raw(case["root"]))
+    for case in vectors["consistency"]:
+        proof, old, new = list(map(raw, case["proof"] or [])), case["size1"], case["size2"]
+        assert ledger.consistency_proof(leaves[:new], old) == proof
+        assert ledger.proves_consistency(proof, old, raw(case["root1"]), new, raw(case["root2"]))
+
+
+def test_a_proof_holds_only_as_it_is():
+    leaves, other = [bytes([n]) * 32 for n in range(13)], b"x" * 32
+
+    def spoilt(proof):
+        yield from ([*proof[:at], other, *proof[at + 1 :]] for at in range(len(proof) + 1))
+        yield from ([*proof[:at], *proof[at + 1 :]] for at in range(len(proof)))
+
+    for size in range(1, len(leaves) + 1):
+        root = tree_head(leaves[:size])
+        for at in range(size):
+            proof, claim = ledger.inclusion_proof(leaves[:size], at), (leaves[at], at, size, root)
+            assert ledger.proves_inclusion(proof, *claim)
+            assert not ledger.proves_inclusion(proof, leaves[at], at + 1, size, root)
+            assert not any(ledger.proves_inclusion(each, *claim) for each in spoilt(proof))
+            proof = ledger.consistency_proof(leaves[:size], at + 1)
+            claim = (at + 1, tree_head(leaves[: at + 1]), size, root)
+            assert ledger.proves_consistency(proof, *claim)
+            assert not ledger.proves_consistency(proof, at + 1, other, size, root)
+            assert not any(ledger.proves_consistency(each, *claim) for each in spoilt(proof))
 
 
 @given(ROWS, ROWS, st.integers(0, 20))

@@ -37,8 +37,73 @@ def tree_head(leaves: Sequence[bytes]) -> bytes:
     while len(level) > 1:
         pairs = zip(level[::2], level[1::2], strict=False)
         odd = level[-1:] if len(level) % 2 else []
-        level = [hashlib.sha256(b"\x01" + left + right).digest() for left, right in pairs] + odd
+        level = [_node(left, right) for left, right in pairs] + odd
     return level[0]
+
+
+def inclusion_proof(leaves: Sequence[bytes], index: int) -> list[bytes]:
+    """The audit path of section 2.1.1, from the leaf upwards."""
+    if len(leaves) <= 1:
+        return []
+    split = _split(len(leaves))
+    if index < split:
+        return [*inclusion_proof(leaves[:split], index), tree_head(leaves[split:])]
+    return [*inclusion_proof(leaves[split:], index - split), tree_head(leaves[:split])]
+
+
+def proves_inclusion(
+    proof: Sequence[bytes], leaf: bytes, index: int, size: int, root: bytes
+) -> bool:
+    def rebuilt(path: Sequence[bytes], index: int, size: int) -> bytes | None:
+        if size == 1 or not path:
+            return leaf if size == 1 and not path else None
+        split = _split(size)
+        if index < split:
+            return (left := rebuilt(path[:-1], index, split)) and _node(left, path[-1])
+        return (right := rebuilt(path[:-1], index - split, size - split)) and _node(path[-1], right)
+
+    return 0 <= index < size < 2**63 and rebuilt(proof, index, size) == root
+
+
+def consistency_proof(leaves: Sequence[bytes], earlier: int, whole: bool = True) -> list[bytes]:
+    """Section 2.1.2: that the first `earlier` leaves, one at least, begin this tree."""
+    if earlier == len(leaves):
+        return [] if whole else [tree_head(leaves)]
+    split = _split(len(leaves))
+    if earlier <= split:
+        return [*consistency_proof(leaves[:split], earlier, whole), tree_head(leaves[split:])]
+    return [*consistency_proof(leaves[split:], earlier - split, False), tree_head(leaves[:split])]
+
+
+def proves_consistency(
+    proof: Sequence[bytes], earlier: int, earlier_root: bytes, size: int, root: bytes
+) -> bool:
+    def rebuilt(path: Sequence[bytes], old: int, new: int, whole: bool) -> tuple[bytes, ...]:
+        """Both roots, or nothing if the path has the wrong length."""
+        if old == new:
+            known = [earlier_root, *path] if whole else path
+            return (known[0], known[0]) if len(known) == 1 else ()
+        if not path:
+            return ()
+        split = _split(new)
+        if old <= split:
+            left = rebuilt(path[:-1], old, split, whole)
+            return left and (left[0], _node(left[1], path[-1]))
+        right = rebuilt(path[:-1], old - split, new - split, False)
+        return tuple(_node(path[-1], each) for each in right)
+
+    return 0 < earlier <= size < 2**63 and rebuilt(proof, earlier, size, True) == (
+        earlier_root, root,
+    )  # fmt: skip
+
+
+def _node(left: bytes, right: bytes) -> bytes:
+    return hashlib.sha256(b"\x01" + left + right).digest()
+
+
+def _split(size: int) -> int:
+    """The largest power of two below it."""
+    return 1 << (size - 1).bit_length() - 1
 
 
 def _canonical(name: str, pieces: list[pa.Array]) -> Iterator[bytes | memoryview]:

@@ -12,8 +12,10 @@ import pyarrow.parquet as pq
 
 from wakeline.core.ledger import BLOCK_ROWS, IMPLIED_COLUMNS
 from wakeline.core.topic import Topic
+from wakeline.store import records
 from wakeline.store.chunks import Chunk, concat, file_name, stored_columns
 from wakeline.store.database import Database
+from wakeline.store.digests import for_history, for_remainder
 from wakeline.store.files import sync
 from wakeline.store.log import END, Log
 from wakeline.store.timelines import lock_timeline, position_of
@@ -65,6 +67,7 @@ def compact_segment(database: Database, run: Sequence[Chunk]) -> None:
     span = ("topic = ? AND shard = ? AND first BETWEEN ? AND ?", *_place(first), last.first)
     file = file_name(first.timeline, *_place(first), ".parquet")
     path = database.folder / file
+    replaced, digests = for_history(log, topic, first.shard, first.first, last.end)
     with path.open("wb") as sink:
         _write_history([log.read(chunk, topic) for chunk in log.chunks(*span)], topic, sink)
     sync(path)
@@ -79,6 +82,10 @@ def compact_segment(database: Database, run: Sequence[Chunk]) -> None:
             count=last.end - first.first, timeline=first.timeline, first_turn=first_turn,
             last_turn=last_turn, size=path.stat().st_size, file=file,
         )  # fmt: skip
+        for digest in replaced:
+            digest.drop(database, first.topic, first.shard)
+        for digest in digests:
+            digest.save(database, first.topic, first.shard)
     _remove_files(database, run)
 
 
@@ -118,8 +125,18 @@ def expire(database: Database, timeline: int) -> None:
         # The rows of an unfinished block are still needed for its hash.
         if chunk.end <= position.lengths.get(chunk.topic, END) // BLOCK_ROWS * BLOCK_ROWS
     ]
+    ends = _expired_ends(database, expired)
+    expired = [chunk for chunk in expired if chunk.end <= ends.get((chunk.topic, chunk.shard), 0)]
+    log = Log(database)
+    remainders = {place: for_remainder(log, *place, end) for place, end in ends.items()}
     with database.transaction():
-        database.rows("DELETE FROM snapshots WHERE timeline = ? AND turn < ?", timeline, turn)
+        records.remove(database, "snapshots", "timeline = ? AND turn < ?", timeline, turn)
+        for (topic, shard), end in ends.items():
+            database.put("expired", topic=topic, shard=shard, until=end)
+            gone = "DELETE FROM digests WHERE topic = ? AND shard = ? AND first < ?"
+            database.rows(gone, topic, shard, end)
+            for digest in remainders[topic, shard]:
+                digest.save(database, topic, shard)
         if expired:
             database.rows("DELETE FROM receipts WHERE timeline = ? AND turn < ?", timeline, turn)
         for chunk in expired:
@@ -127,6 +144,18 @@ def expire(database: Database, timeline: int) -> None:
                 "DELETE FROM chunks WHERE (topic, shard, first) = (?, ?, ?)", *_place(chunk)
             )
     _remove_files(database, expired)
+
+
+def _expired_ends(database: Database, due: Sequence[Chunk]) -> dict[tuple[str, int], int]:
+    """How far each shard expires: up to its first chunk that is not due."""
+    ends, places = {}, set(map(_place, due))
+    query = "SELECT first, count FROM chunks WHERE topic = ? AND shard = ? ORDER BY first"
+    for shard in {place[:2] for place in places}:
+        for first, count in database.rows(query, *shard):
+            if (*shard, first) not in places:
+                break
+            ends[shard] = first + count
+    return ends
 
 
 def _place(chunk: Chunk) -> tuple[str, int, int]:
@@ -157,9 +186,14 @@ def _write_history(parts: list[pa.RecordBatch], topic: Topic, sink: object) -> N
             encodings[field.name] = "BYTE_STREAM_SPLIT"
         elif field.type == pa.int64() or pa.types.is_timestamp(field.type):
             encodings[field.name] = "DELTA_BINARY_PACKED"
-    searched = {topic.by, "time", "turn", "shard", "sequence", "line", "lat", "lon"}
+    # Whole numbers include the lineage, by which a forward trace skips files.
+    searched = [
+        f.name for f in rows.schema
+        if f.name in (topic.by, "time", "lat", "lon") or f.type in (pa.int32(), pa.int64())
+    ]  # fmt: skip
+    searched += [path for path in encodings if path.endswith(".list.element")]
     pq.write_table(
         pa.table(rows), sink, row_group_size=_ROW_GROUP_ROWS, compression="zstd",
         use_dictionary=[topic.by] if topic.by else False, column_encoding=encodings,
-        write_statistics=[name for name in rows.schema.names if name in searched],
+        write_statistics=searched,
     )  # fmt: skip

@@ -22,6 +22,7 @@ from wakeline.store.chunks import file_name
 from wakeline.store.database import Database
 from wakeline.store.files import has_file, keep_file, sync
 from wakeline.store.log import consistently
+from wakeline.store.records import copy_proofs
 
 _INDEX = "index.db"
 _WHOLE_TABLES = ("topics", "views", "timelines", "chunks", "leaves", "loads", "sources")
@@ -175,6 +176,7 @@ def _copy_tables(database: Database, store: Path, snapshot_state: str) -> None:
                     DELETE FROM main.options WHERE name IN {_OPTIONS};
                     INSERT INTO main.options SELECT * FROM other.options WHERE name IN {_OPTIONS}"""
             )
+            copy_proofs(database, "other")
     finally:
         database.rows("DETACH other")
 

@@ -15,6 +15,7 @@ KEYS: dict[str, tuple[str, ...]] = {
     "snapshots": ("timeline", "turn"),
     "loads": ("id",),
     "sources": ("id",),
+    "corrections": ("load",),
     "expired": ("topic", "shard"),
     "options": ("name",),
 }
@@ -81,7 +82,9 @@ def hashes(
         return
     columns = KEYS[table]
     one = f"SELECT * FROM {table} WHERE {' AND '.join(f'{name} IS ?' for name in columns)}"
-    for key in database.rows(f"SELECT {', '.join(columns)} FROM {table} WHERE {condition}", *values):
+    for key in database.rows(
+        f"SELECT {', '.join(columns)} FROM {table} WHERE {condition}", *values
+    ):
         if table != "options" or key[0] in _OPTIONS:
             yield key_text(key), row_hash(database.rows(one, *key)[0])
 

@@ -169,9 +169,8 @@ class Mirror:
                 f"{writer.length}; its topics have lost or gained messages, so check the brokers."
             )
         note_missed(self._database, f"{topic}/{shard}/{writer.length} to {sequence - 1}")
-        writer.seal()
         self._before_gaps.append((timeline.writer.timeline, shard, writer))
-        writer = timeline.writer.shards[topic, shard] = ShardWriter(topic, self._scratch, sequence)
+        writer = timeline.writer.shards[topic, shard] = writer.after_gap(sequence)
         return writer
 
     def _save(self, news: News) -> None:

@@ -12,7 +12,7 @@ from wakeline.runtime.job import Job
 from wakeline.runtime.kafka.cluster import Cluster
 from wakeline.runtime.kafka.messages import Receipt
 from wakeline.runtime.kafka.outbox import Stream, find_streams
-from wakeline.store.loads import find_sources
+from wakeline.store.loads import find_loads, find_sources
 
 _POLL_S, _LOOK_S = 0.1, 1.0
 _LOOKS = 3  # that find no worker, as one may be starting again after a fault
@@ -75,5 +75,8 @@ def _hear(job: Job, stream: Stream, receipt: Receipt) -> list[str]:
         report.loads = [load for load in report.loads if load.id != stream.load]
     if receipt.refusal is None:
         return []
-    job.database.rows("UPDATE loads SET superseded = 1 WHERE id = ?", stream.load)
+    with job.database.transaction():
+        for load in find_loads(job.database, "id = ?", stream.load):
+            load.superseded = True
+            load.save(job.database)
     return [f"{sources[0].name} {receipt.refusal}."]
