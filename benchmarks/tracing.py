@@ -1,6 +1,8 @@
 """Questions put to a store of 100 million rows. $WAKELINE_BIG_STORE says where it is kept."""
 
 import os
+import subprocess
+import sys
 import time
 from datetime import datetime, timedelta
 from functools import partial
@@ -43,7 +45,7 @@ def _sample(store, topic, count, seed):
     """Ids spread over the first load."""
     rows = next(each["rows"] for each in store.status()["topics"] if each["topic"] == topic)
     shard = 1 if topic == "sea.raw" else 0
-    return [f"{topic}/{shard}/{at}" for at in Random(seed).sample(range(rows * 9 // 10), count)]
+    return [f"{topic}/{shard}/{at}" for at in Random(seed).sample(range(rows * 3 // 4), count)]
 
 
 def _timed(title, starts, trace):
@@ -82,7 +84,31 @@ def traces(store):
         _timed(f"forward from {title}, 200 rows a topic", [start] * 3, whole)
 
 
-MEASURES = [traces]
+def replays(store):
+    """In a running process, and then as a command with its start-up."""
+    events = _sample(store, "sea.events", 22, 4)
+    for title, ids, changes in (
+        ("first replay, with imports", events[:1], {}),
+        ("replay of an event", events[1:21], {}),
+        ("the same with a changed setting", events[:2], {"settings": {"fishing.min_km": 3}}),
+    ):
+        walls_s, cpus_s = [], []
+        for id in ids:
+            wall_s, cpu_s = time.perf_counter(), time.process_time()
+            assert store.replay(id, **changes)["identical"] or changes
+            walls_s.append(time.perf_counter() - wall_s)
+            cpus_s.append(time.process_time() - cpu_s)
+        print(
+            f"{title}, {len(ids)} times: median {median(walls_s):.2f} s, most {max(walls_s):.2f}; "
+            f"CPU {median(cpus_s):.2f} s, most {max(cpus_s):.2f}"
+        )
+    command = [Path(sys.executable).with_name("wakeline"), "replay", events[-1]]
+    wall_s = time.perf_counter()
+    subprocess.run([*command, "--store", store.folder], check=True, capture_output=True)
+    print(f"the replay command: {time.perf_counter() - wall_s:.2f} s")
+
+
+MEASURES = [traces, replays]
 
 
 def main():
