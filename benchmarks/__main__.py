@@ -4,7 +4,7 @@ import platform
 import sys
 from importlib.metadata import version
 
-from benchmarks import air, decoding, live, loading, radar, startup, tracing
+from benchmarks import air, decoding, exchange, live, loading, proof, radar, startup, tracing
 from benchmarks.cluster import cost, size
 from benchmarks.cluster import live as cluster_live
 
@@ -15,6 +15,8 @@ PARTS = {
     "live": live.main,
     "startup": startup.main,
     "tracing": tracing.main,
+    "proof": proof.main,
+    "exchange": exchange.main,
     "air": air.main,
     "air-europe": air.europe,
     "air-day": air.day,

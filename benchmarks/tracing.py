@@ -13,6 +13,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 import wakeline
+from benchmarks.proof import verifying
 from benchmarks.work import FOLDER
 from wakeline.sea.simulate import simulate, zones_geojson
 
@@ -108,7 +109,7 @@ def replays(store):
     print(f"the replay command: {time.perf_counter() - wall_s:.2f} s")
 
 
-MEASURES = [traces, replays]
+MEASURES = [verifying, traces, replays]
 
 
 def main():

@@ -8,6 +8,7 @@ from tests.cluster.crew import Process, assert_same_findings, new_url, opened, w
 from tests.stores import command, everything, halves, one, saved, traffic
 from wakeline import CheckError, GapWarning, InputError
 from wakeline.api.cluster import cluster_at
+from wakeline.api.proving import make_key
 from wakeline.store import compaction
 
 
@@ -60,6 +61,8 @@ def test_history_outlives_retention(url, tmp_path, paths, store, place, request,
         assert everything(follower)[0] == everything(keeper)[0]
         event = one(follower, "SELECT id FROM sea.events ORDER BY start_time LIMIT 1")
         assert follower.trace(event) == keeper.trace(event)
+        verdict = follower.verify()
+        assert (verdict.problems, verdict.notes) == ([], [])
     if place == "folder":
         archived = f"SELECT count(*) FROM '{history}/sea.messages/*.parquet'"
         assert one(store, archived) > 1000
@@ -87,6 +90,10 @@ def test_a_follower_that_has_missed_rows_says_so(url, tmp_path, paths, store):
         client.compact()
         newest = one(client, "SELECT arg_max(id, time) FROM sea.activity")
         assert any(node["kind"] == "raw" for node in client.trace(newest)["nodes"])
+        verdict = client.verify()
+        assert (verdict.problems, len(verdict.notes)) == ([], 1)
+        assert "gaps that this follower has accepted" in verdict.notes[0]
+        client.bundle(newest, tmp_path / "bundle.zip", key=make_key(tmp_path / "key")[0])
         assert one(client, "SELECT count(*) FROM sea.messages") == one(
             store, "SELECT count(*) FROM sea.messages"
         )

@@ -70,8 +70,7 @@ def large(tmp_path_factory):
     """Each busy shard has whole blocks, and a last one that is not."""
     folder = tmp_path_factory.mktemp("large")
     store = wakeline.open(folder / "store")
-    for day in (1, 2):
-        load(store, folder, traffic(100, 4, day))
+    load(store, folder, traffic(100, 4))
     return store
 
 
@@ -115,7 +114,7 @@ def test_statistics_that_would_hide_rows_are_caught(large, tmp_path):
     assert "statistics" in store.verify().problems[0].why
 
 
-def test_there_is_no_false_alarm_beside_a_run_or_after_a_redo(store, tmp_path):
+def test_there_is_no_false_alarm_beside_a_run(store, tmp_path):
     with ThreadPoolExecutor(1) as pool:
         run = pool.submit(load, store, tmp_path, traffic(100, 4), speed=10_000)
         eventually(lambda: lines_read(store))
@@ -124,8 +123,17 @@ def test_there_is_no_false_alarm_beside_a_run_or_after_a_redo(store, tmp_path):
             seen.add(assert_sound(store).checked["rows"])
         run.result()
     assert len(seen) > 1
-    load(store, tmp_path, traffic(100, 4), redo=True, settings={"track.max_speed_kn": 60})
-    assert_sound(store)
+
+
+def test_a_head_outlives_a_redo_and_an_adopted_correction(small, tmp_path, keys):
+    store, head = copy_of(small, tmp_path / "copy"), tmp_path / "head"
+    store.verify(sign=head, key=keys[0])
+    load(store, tmp_path, traffic(6, 1, 3), redo=True, settings={"track.max_speed_kn": 60})
+    assert "superseded: 2." in " ".join(
+        assert_sound(store, head=head, sign=head, key=keys[0]).notes
+    )
+    store.replay("sea.activity/0/5", settings={"track.max_speed_kn": 5}, adopt=True)
+    assert "superseded" in " ".join(assert_sound(store, head=head).notes)
 
 
 @pytest.mark.parametrize("vessels", [6, 100])
@@ -153,12 +161,13 @@ def test_a_later_run_does_not_vouch_for_rows_that_were_altered_before_it(small, 
 
 def test_expired_rows_are_told_from_removed_ones(large, tmp_path, keys):
     store, head = copy_of(large, tmp_path / "copy"), tmp_path / "head"
-    load(store, tmp_path, traffic(100, 4, 3))
+    load(store, tmp_path, traffic(100, 2, 2))  # which fills the block that the first load began
+    load(store, tmp_path, traffic(6, 1, 3))
     store.verify(sign=head, key=keys[0])
     spoilt = copy_of(store, tmp_path / "spoilt")
-    alter(spoilt, "sea.positions", "lat", chunk=-1)  # in a block that is about to lose its start
+    alter(spoilt, "sea.positions", "lat", chunk=1)
     for each in (store, spoilt):
-        each.compact(keep="12h")
+        each.compact(keep="36h")
     assert one(store, "SELECT min(sequence) % 32768 FROM sea.positions") > 0
     assert "have expired" in " ".join(assert_sound(store, head=head).notes)
     assert not spoilt.verify().ok
@@ -175,7 +184,7 @@ def test_expired_rows_are_told_from_removed_ones(large, tmp_path, keys):
         database.rows(f"DELETE FROM chunks {tampering.PLACE}", *tampering.place(chunk))
         assert [kind for kind, _ in named(store.verify())] == ["removed"]
         database.put("expired", topic=chunk.topic, shard=0, until=chunk.end)
-    assert [kind for kind, _ in named(store.verify())] == ["removed"]
+    assert "retention keeps them" in store.verify().problems[0].why
 
 
 def test_a_store_without_the_newer_hashes_says_what_is_not_covered(small, tmp_path):

@@ -75,7 +75,7 @@ def evidence_of(
     files = {sha256: read_file(log.database.folder, sha256) for sha256 in setup.hashes}
     markers, rows = (empty_batch(topic.schema) for topic in (pipeline.markers, pipeline.rows))
     case = Case(id, setup, row["setup"][0].as_py(), files, {}, {}, rows, markers, {})
-    alone: list[str] | None = []
+    alone: dict[str, Any] | None = {}
     try:
         whole, _ = gather(log, pipeline, id)
     except InputError:
@@ -153,17 +153,25 @@ def _without_shared_lines(
 def _discreet(
     pipeline: Pipeline, bare: Case, whole: Case, own: Mapping[str, pa.RecordBatch],
     discretion: Discretion, notes: list[str],
-) -> tuple[Case, list[str]]:  # fmt: skip
+) -> tuple[Case, dict[str, Any]]:  # fmt: skip
     """A case of ancestors alone, and the stages that it is enough for."""
     turn = own[bare.id.topic]["turn"][0].as_py()
     first = min(rows["turn"][0].as_py() for rows in own.values() if "turn" in rows.schema.names)
-    state = state_at(pipeline, whole, turn, discretion.tables)
-    case = replace(bare, state=state, markers=between(whole.markers, first, turn + 1))
     names = [stage.name for stage in stages_behind(pipeline, bare.id.topic)]
-    same = [name for name, is_same in replayed_alone(pipeline, case, own, names).items() if is_same]
-    if others := [name for name in names if name not in same]:
+    markers = between(whole.markers, first, turn + 1)
+    for at in (turn, first):  # the state may have changed between them
+        state = state_at(pipeline, whole, at, discretion.tables)
+        tried = replace(bare, state=state, markers=markers)
+        found = replayed_alone(pipeline, tried, own, names)
+        is_exact = all(found[name] == "identical" for name in discretion.tables)
+        if at == turn or is_exact:
+            case, results = tried, found
+        if is_exact:
+            break
+    same = {name: result for name, result in results.items() if result != "different"}
+    if others := [name for name in names if results[name] != "identical"]:
         notes.append(
-            f"Replaying {', '.join(others)} needs rows that are left out; --full-proofs adds them."
+            f"An exact replay of {', '.join(others)} needs rows that only --full-proofs adds."
         )
     return case, same
 

@@ -1,6 +1,7 @@
 """Replays a stage on a finding's ancestors alone, for input whose other rows must stay unseen."""
 
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,8 @@ from wakeline.trace.replay import Case, Runner
 
 Rows = Mapping[str, pa.RecordBatch]
 """Of the finding's shard, by topic."""
+Likeness = Literal["identical", "similar", "different"]
+"""Similar rows differ only in their floating-point columns."""
 
 
 def state_at(
@@ -33,8 +36,8 @@ def state_at(
 
 def replayed_alone(
     pipeline: Pipeline, case: Case, ancestors: Rows, names: Sequence[str]
-) -> dict[str, bool]:
-    """By stage, whether it yields its share of the ancestors from the others."""
+) -> dict[str, Likeness]:
+    """By stage, how like its share of the ancestors is what it makes of the others."""
     markers, finding = pipeline.markers, ancestors[case.id.topic]
     # Stands in for the unseen rows that moved the clock on.
     clock = Clock(next_turn=finding["turn"][0].as_py() + 1)
@@ -42,30 +45,34 @@ def replayed_alone(
     stamped = [Flow([]).stamp(markers, tick) for tick in ticks if tick]
     given = {**ancestors, markers.name: concat([case.markers, *stamped])}
     return {
-        stage.name: _reproduces(stage, case.state.get(stage.name, {}), given, ancestors)
+        stage.name: _likeness(stage, case.state.get(stage.name, {}), given, ancestors)
         for stage in case.setup.build_from(pipeline, case.files.__getitem__, lambda _: None)
         if stage.name in names
     }
 
 
-def _reproduces(stage: Stage, state: Snapshot, given: Rows, expected: Rows) -> bool:
-    """Whether a new stage with these tables of state yields each expected row of its outputs."""
+def _likeness(stage: Stage, state: Snapshot, given: Rows, expected: Rows) -> Likeness:
+    """Of a new stage with these tables of state."""
     if state:
         stage.restore({**stage.snapshot(), **state})
     inputs = {t.name: given.get(t.name, empty_batch(t.schema)) for t in stage.inputs}
     produced = stage.step(inputs)
     wanted = [topic for topic in stage.outputs if topic.name in expected]
-    return bool(wanted) and all(
-        topic.name in produced and _has(stage, topic, produced[topic.name], expected[topic.name])
-        for topic in wanted
-    )
+    if wanted and all(topic.name in produced for topic in wanted):
+        for exact in (True, False):
+            if all(_has(stage, t, produced[t.name], expected[t.name], exact) for t in wanted):
+                return "identical" if exact else "similar"
+    return "different"
 
 
-def _has(stage: Stage, topic: Topic, produced: pa.RecordBatch, expected: pa.RecordBatch) -> bool:
+def _has(
+    stage: Stage, topic: Topic, produced: pa.RecordBatch, expected: pa.RecordBatch, exact: bool
+) -> bool:
     """Other rows decide a row's place in the log and move the clock, so neither is compared."""
     own = {output.name for output in stage.outputs}
     ignored = {"time", TURN.name, *(field.name for field in STAMP)}
     ignored |= {parents.first for parents in topic.parents if parents.topic in own}
+    ignored |= {f.name for f in topic.columns if pa.types.is_floating(f.type) and not exact}
     names = [name for name in topic.columns.names if name not in ignored]
     for at in range(len(expected)):
         left = produced

@@ -51,8 +51,8 @@ class Manifest(msgspec.Struct, frozen=True):
     setup: str
     setup_sequence: int
     lengths: dict[str, Count]
-    alone: list[str] | None
-    """The stages that are replayed one by one, where the whole input would tell too much."""
+    alone: dict[str, Literal["identical", "similar"]] | None
+    """The stages that are replayed one by one, and how well, if the whole input tells too much."""
     proofs: list[Proof]
     notes: list[str]
     members: dict[str, Hash] = {}

@@ -68,27 +68,28 @@ def differences(pipeline: Pipeline, case: Case, own: Rows) -> list[Problem]:
 
 
 def _replay(
-    pipeline: Pipeline, case: Case, own: Rows, alone: list[str] | None, verdict: Verdict
+    pipeline: Pipeline, case: Case, own: Rows, alone: Mapping[str, str] | None, verdict: Verdict
 ) -> None:
     stages = stages_behind(pipeline, case.id.topic)
     for stage in stages:
         if case.setup.stages.get(stage.name) != stage.version:
             verdict.notes.append(f"This release has another version of {stage.name}.")
+    results: Mapping[str, str] = {stage.name: "identical" for stage in stages}
     if alone is None:
         verdict.problems += differences(pipeline, case, own)
-        done = [stage.name for stage in stages]
     else:
-        results = replayed_alone(pipeline, case, own, alone) if alone else {}
-        done, why = list(results), "Replay gives other rows"
-        verdict.problems += [Problem("different", name, why) for name in done if not results[name]]
-    if not verdict.ok:
-        verdict.replay = "different"
-    elif stages[-1].name in done:
-        verdict.replay = "identical"
-        apart = "" if alone is None else ", apart from its time and place in the log"
-        verdict.notes.append(f"Replayed {', '.join(done)}: {case.id} is identical{apart}.")
-    else:
+        results = replayed_alone(pipeline, case, own, list(alone)) if alone else {}
+        for name, result in results.items():
+            if result not in ("identical", alone[name]):
+                verdict.problems.append(Problem("different", name, "Replay gives other rows"))
+    verdict.replay = results.get(stages[-1].name) if verdict.ok else "different"
+    if verdict.replay is None:
         verdict.notes.append(f"{case.id} was NOT REPLAYED, and rests on the signature alone.")
+    elif verdict.ok:
+        outcome = "is identical" + ("" if alone is None else ", apart from its time and id")
+        if verdict.replay == "similar":
+            outcome = "is the same decision, but its floating-point measures were NOT REPRODUCED"
+        verdict.notes.append(f"Replayed {', '.join(results)}: {case.id} {outcome}.")
 
 
 def _check_proofs(

@@ -24,14 +24,17 @@ Hash = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 _HEAD_BYTES = 256 << 20
 _ENDED = "SELECT id FROM loads WHERE end_turn NOT NULL"
-# What no later run changes. A load may yet be superseded, and a snapshot may expire.
+# What no later run changes. A load may yet be superseded, its sources may pass to its correction,
+# and a snapshot may expire.
 _SETTLED = {
     "loads": "SELECT id, timeline, live, setup, first_turn FROM loads",
     "ended loads": f"SELECT id, end_turn, rows, rows_done FROM loads WHERE id IN ({_ENDED})",
-    "sources": "SELECT id, load, name, first_line FROM sources WHERE read",
-    "ended sources": f"SELECT * FROM sources WHERE load IN ({_ENDED})",
+    "sources": "SELECT id, name, first_line FROM sources WHERE read",
+    "ended sources": f"""SELECT id, format, read, decoded, ignored, rejected, head, sha256, size
+                         FROM sources WHERE load IN ({_ENDED})""",
+    "supersessions": "SELECT * FROM supersessions",
 }
-_HELD = ("topics", "views", "snapshots", *_SETTLED)
+_HELD = ("topics", "views", "snapshots", "corrections", *_SETTLED)
 
 
 class ShardHead(msgspec.Struct, frozen=True):
@@ -56,12 +59,13 @@ class Head(msgspec.Struct, frozen=True):
     shards: list[ShardHead]
     records: dict[str, dict[str, Hash]]
     superseded: list[Count]
+    source_loads: dict[str, Count]
 
 
 def head_of(database: Database, shards: Sequence[ShardCheck]) -> Head:
     with database.transaction(write=False):
         held = {table: dict(_settled(database, table, signing=True)) for table in _HELD}
-        superseded = _superseded(database)
+        superseded, source_loads = _superseded(database), _source_loads(database)
     return Head(
         "wakeline-head-1", datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         [
@@ -71,7 +75,7 @@ def head_of(database: Database, shards: Sequence[ShardCheck]) -> Head:
             )
             for s in sorted(shards, key=lambda s: (s.topic, s.shard)) if s.leaves
         ],
-        held, superseded,
+        held, superseded, source_loads,
     )  # fmt: skip
 
 
@@ -117,10 +121,14 @@ def check_head(
         unproved += max(0, min(-shard.expired // BLOCK_ROWS * -BLOCK_ROWS, end) - shard.expired)
     with database.transaction(write=False):
         verdict.problems += _changed_records(database, head, pipelines)
-        superseded = set(_superseded(database))
+        superseded, loads = set(_superseded(database)), _source_loads(database)
     for load in sorted(set(head.superseded) - superseded):
         why = "It was superseded when the head was signed"
         verdict.problems.append(Problem("altered", f"row {load} of the table loads", why))
+    for source, load in head.source_loads.items():
+        if loads.get(source, load) != load and load not in superseded:
+            why = "It belonged to another load when the head was signed"
+            verdict.problems.append(Problem("altered", f"row {source} of the table sources", why))
     if since := sorted(superseded - set(head.superseded)):
         listed = ", ".join(map(str, since))
         verdict.notes.append(f"Since the head was signed, these loads were superseded: {listed}.")
@@ -135,6 +143,8 @@ def check_head(
 
 
 def _settled(database: Database, table: str, signing: bool = False) -> Iterator[tuple[str, str]]:
+    if not records.has_table(database, table.removeprefix("ended ")):
+        return iter(())
     if table in _SETTLED:
         return ((str(r[0]), records.row_hash(r).hex()) for r in database.rows(_SETTLED[table]))
     # A run that is resumed and stopped at once writes its last snapshot again.
@@ -177,3 +187,7 @@ def _declared(database: Database, pipelines: Callable[[str], Pipeline]) -> set[s
 
 def _superseded(database: Database) -> list[int]:
     return [load for (load,) in database.rows("SELECT id FROM loads WHERE superseded")]
+
+
+def _source_loads(database: Database) -> dict[str, int]:
+    return dict(database.rows("SELECT id || '', load FROM sources"))

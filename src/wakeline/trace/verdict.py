@@ -27,7 +27,7 @@ class Verdict:
     trusted: bool = False
     """Whether that is the public key that the caller gave."""
     replay: str | None = None
-    """Of a bundle: identical, different, or None if it was not replayed."""
+    """Of a bundle: identical, similar (but for floats), different, or None if not replayed."""
 
     @property
     def ok(self) -> bool:

@@ -149,7 +149,7 @@ def _check_expiries(database: Database, expired: Mapping[Place, int]) -> Iterato
 
 def _check_files(database: Database, verdict: Verdict) -> None:
     """A file is stored before the marker that names it, so those are listed first."""
-    log, names = Log(database), {}
+    log, names = Log(database), dict[str, str]()
     query = "SELECT DISTINCT topic, shard FROM chunks WHERE topic LIKE '%.markers'"
     for topic, shard in database.rows(query):
         if any(problem.what.startswith(f"{topic}/{shard}/") for problem in verdict.problems):
@@ -159,7 +159,7 @@ def _check_files(database: Database, verdict: Verdict) -> None:
                 for files in json.loads(setup).get("reference", {}).values():
                     names |= {sha256: name for name, sha256 in files}
     present = {path.name for path in database.folder.glob("files/*")}
-    hashes = sorted(filter(re.compile("[0-9a-f]{64}").fullmatch, present | names.keys()))
+    hashes = sorted(name for name in {*present, *names} if re.fullmatch("[0-9a-f]{64}", name))
     for sha256 in hashes:
         what = f"files/{sha256}" + (f" ({names[sha256]})" if sha256 in names else "")
         if sha256 not in present:
