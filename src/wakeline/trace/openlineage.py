@@ -191,6 +191,8 @@ def _dataset(place: str) -> Event:
 
 
 def _sender(place: str) -> Callable[[bytes], None]:
+    client: Any = None
+
     def append(event: bytes) -> None:
         with Path(place).expanduser().open("ab", buffering=0) as file:
             file.write(event + b"\n")
@@ -210,7 +212,6 @@ def _sender(place: str) -> Callable[[bytes], None]:
         if not (answer := client.post(url, content=event, headers=headers)).is_success:
             raise WakelineError(f"{answer.status_code} {answer.reason_phrase}")
 
-    client: Any = None
     if "://" not in place:
         return append
     if not re.match(r"https?://[^/?#]", place, re.IGNORECASE):

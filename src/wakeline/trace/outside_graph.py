@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -16,8 +16,9 @@ from wakeline.trace.header_rows import Messenger
 from wakeline.trace.nodes import Node
 from wakeline.trace.outside_pipeline import MESSAGES, PIPELINE
 
+_RAW = PIPELINE.raw.name
 _HEADER = ("dataType", "dataProvider", "subsystem", "dataVersion", "messageTime")
-_COLUMNS = ("message_hash", "hash_check", "parent_ids", "parent_hashes")
+_COLUMNS = ("message_hash", "hash_check", "parent_ids", "parent_hashes", "source", "parents")
 
 
 class Problem(NamedTuple):
@@ -32,10 +33,12 @@ class _Kept(NamedTuple):
     hash_check: str
     parent_ids: list[str]
     parent_hashes: list[str]
+    source: int
+    lines: list[int]
     rows: pa.RecordBatch
     at: int
 
-    def value(self, column: str) -> pa.Scalar:
+    def value(self, column: str) -> Any:
         return self.rows[column][self.at].as_py()
 
 
@@ -100,12 +103,11 @@ class OutsideGraph:
             hidden = [range(first, end) for line, first, end in superseded if line == shard]
             for rows in self._log.scan(MESSAGES, shard):
                 columns = (rows[name].to_pylist() for name in ("message_id", "turn", *_COLUMNS))
-                for at, (id, turn, hash, check, ids, hashes) in enumerate(
-                    zip(*columns, strict=True)
-                ):
+                for at, (id, turn, *values) in enumerate(zip(*columns, strict=True)):
                     if not any(turn in turns for turns in hidden):
-                        kept = _Kept(hash, check, ids, hashes, rows, at)
-                        versions[id].setdefault((hash, check, *ids, *hashes), kept)
+                        kept = _Kept._make([*values, rows, at])
+                        content = (kept.hash, kept.hash_check, *kept.parent_ids)
+                        versions[id].setdefault((*content, *kept.parent_hashes), kept)
         return {id: list(distinct.values()) for id, distinct in versions.items()}
 
     def _kept(self, id: str) -> _Kept:
@@ -162,8 +164,7 @@ class OutsideGraph:
 
 
 def _raw_lines(kept: _Kept) -> list[RowId]:
-    source = kept.value("source")
-    return [RowId(PIPELINE.raw.name, source, at) for at in kept.value("parents") if at >= 0]
+    return [RowId(_RAW, kept.source, at) for at in kept.lines if at >= 0]
 
 
 def cycles(parents: Mapping[str, Sequence[str]]) -> dict[str, str]:
