@@ -1,6 +1,6 @@
 """Brings stages from a snapshot to the end of the log, checking what they write against it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,10 +15,11 @@ from wakeline.core.topic import Topic
 from wakeline.errors import CheckError
 from wakeline.store.chunks import concat
 from wakeline.store.loads import superseded_turns
-from wakeline.store.log import END, Log
+from wakeline.store.log import Log
 from wakeline.store.timelines import Position
 
 WINDOW_TURNS = 131_072
+KEY_WINDOW_TURNS = 8 * WINDOW_TURNS  # when only one key's rows are read
 
 
 @dataclass(frozen=True)
@@ -67,10 +68,10 @@ class Cursor:
     def __init__(
         self, log: Log, topic: Topic, shard: int, first: int, by: str | None = None
     ) -> None:
-        self._batches = log.scan(topic, shard, first) if by is None else iter(())
-        self._held = (
-            empty_batch(topic.schema) if by is None else log.take(topic, shard, first, END, by)
+        self._batches = (
+            log.scan(topic, shard, first) if by is None else _of_key(log, topic, shard, first, by)
         )
+        self._held = empty_batch(topic.schema)
         self._hidden = [span[1:] for span in superseded_turns(log.database) if span[0] == shard]
 
     def before(self, turn: int) -> pa.RecordBatch:
@@ -86,6 +87,11 @@ class Cursor:
         for first, end in self._hidden:
             shown &= (turns[:count] < first) | (turns[:count] >= end)
         return rows.slice(0, count).filter(shown)
+
+
+def _of_key(log: Log, topic: Topic, shard: int, first: int, by: str) -> Iterator[pa.RecordBatch]:
+    for start in range(first, log.ends(topic.name).get(shard, 0), KEY_WINDOW_TURNS):
+        yield log.take(topic, shard, start, start + KEY_WINDOW_TURNS - 1, by)
 
 
 def renumbered(

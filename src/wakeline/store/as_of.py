@@ -131,15 +131,15 @@ def _in_the_data(
     replaced: dict[tuple[object, ...], int] = {}
     redone = set()
     for source in sources:
-        load = _versions(source.load, corrected)[-1] or 0
+        own = _versions(source.load, corrected)[-1] or 0
         if source.head:
             marks = [
                 (source.head, source.first_line, mark) for mark in (source.name, source.sha256)
             ]
-            if any(replaced.get(mark, load) < load for mark in marks):
-                redone |= set(range(load, load + shards))
+            if any(replaced.get(mark, own) < own for mark in marks):
+                redone |= set(range(own, own + shards))
             if source.load in superseded:
-                replaced = dict.fromkeys(marks, load) | replaced
+                replaced = dict.fromkeys(marks, own) | replaced
 
     ticks = {timeline: _ticks(database, timeline) for timeline in {x.timeline for x in loads}}
     reached = {}

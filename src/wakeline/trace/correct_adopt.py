@@ -78,9 +78,9 @@ class _Draft:
         self.writer = TimelineWriter(self._database, course.pipeline, course.timeline, scratch)
 
     def write(self, progress: Progress) -> None:
-        course, end_turn = self._course, self._course.position.clock.next_turn
+        course, end_turn = self._course, self._replaced[-1][1].stop
         progress.phase("Correcting", end_turn - self._first_turn, " turns")
-        self._clocks[end_turn] = course.position.clock
+        self._clocks.setdefault(end_turn, course.position.clock)  # for a feed that crashed
         for step in course.steps(self._start, end_turn, with_rejects=True):
             if step.turns.start < self._first_turn:  # a feed that crashed left no last snapshot
                 take_step(self._runner, step)
@@ -138,7 +138,8 @@ class _Draft:
         assert first.setup
         lengths = course.position.lengths
         runner.change(first.setup, lengths[course.pipeline.markers.name])
-        runner.state = renumbered(course.pipeline, runner.state, lengths)
+        state = runner.state or runner.ready().snapshot()  # new stages too count from the log's end
+        runner.state = renumbered(course.pipeline, state, lengths)
         runner.flow = Flow([], course.timeline, runner.flow.setup, lengths)
         self._snapshot(clock, runner.state)
 

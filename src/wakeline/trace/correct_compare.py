@@ -46,6 +46,8 @@ class Comparison:
             written = take_step(runner, step, as_stored=course.pipeline.rows)
             batches.append({name: written[name] for name in written.keys() & self.unchanged})
             self._progress.advance(len(step.turns))
+        if course.change.reference:  # what was assumed in reading the new files
+            self.notes |= dict.fromkeys(runner.notes)
         for topic in self._topics:
             again = joined(topic, batches)
             first = 0 if topic.key else start.lengths.get(topic.name, 0)

@@ -13,18 +13,18 @@ from wakeline.core.columns import HOUR_US, NO_TIME, columns_of, record_batch, to
 from wakeline.core.flow import Flow
 from wakeline.core.pipeline import Pipeline
 from wakeline.core.topic import REJECTS, Marker, Topic
-from wakeline.runtime.recovery import WINDOW_TURNS, Cursor
+from wakeline.runtime.recovery import KEY_WINDOW_TURNS, WINDOW_TURNS, Cursor
 from wakeline.runtime.setup import Setup, setup_in_force
 from wakeline.store.files import read_file
 from wakeline.store.loads import Load, find_loads
-from wakeline.store.log import END, Log
+from wakeline.store.log import Log
 from wakeline.store.timelines import Position, last_snapshot, position_of
 from wakeline.trace.correct_change import Change
 from wakeline.trace.replay import Runner, share_of
 from wakeline.trace.replay_case import State, expired, has_lost_its_start
 
 AFTERMATH_US = 24 * HOUR_US  # for which a change's effects are followed once it has ended
-_CLOCK_LAG_TURNS = 3  # a tick comes after the first rows that reach its time
+_CLOCK_LAG_TURNS = 4  # a tick comes after the first rows that reach its time
 
 
 @dataclass(frozen=True)
@@ -145,13 +145,14 @@ class Course:
         return Cursor(self.log, topic, self.timeline, first, self.key if topic.by else None)
 
     def _turn_at(self, time_us: int) -> int:
-        """That of the first tick that reaches a time, or of its load if that had none before."""
+        """The one after the first tick that reaches a time, or the first of that tick's load if
+        it had none before."""
         at = int(np.searchsorted(self._ticks_us, time_us))
         if at == len(self._tick_turns):
             return self.position.clock.next_turn
         turn, before = int(self._tick_turns[at]), self._tick_turns[at - 1] if at else NO_TIME
         starts = (turns.start for _, turns in self.loads if before < turns.start <= turn)
-        return max(starts, default=turn)
+        return max(starts, default=turn + 1)
 
     def _windows(self, first_turn: int, end_turn: int) -> Iterator[tuple[Load, range]]:
         setups = self._setup_turns.tolist()
@@ -160,7 +161,7 @@ class Course:
         for load, turns in self.loads:
             first, end = max(first_turn, turns.start), min(end_turn, turns.stop)
             edges = {cut for cut in cuts if first < cut < end}.union(
-                range(first, end, WINDOW_TURNS if self.key is None else END), [end]
+                range(first, end, WINDOW_TURNS if self.key is None else KEY_WINDOW_TURNS), [end]
             )
             yield from ((load, range(*span)) for span in pairwise(sorted(edges)))
 
