@@ -75,11 +75,11 @@ class Log:
         def rows_of(chunk: Chunk) -> list[pa.RecordBatch]:
             batches = []
             for part in self.parts(chunk, topic):
-                if chunk.is_history and by is not None and not part.overlaps(key, by, by):
+                if not len(places := part.places(by)):
                     continue
                 if chunk.is_history and not may_hold(*part.bounds("sequence") or (0, END)):
                     continue
-                places, found = part.places(by)
+                found = part.sequences(places)
                 wanted = (found >= first) & (found <= last)
                 if only is not None:
                     wanted &= among(found, only)
@@ -90,12 +90,23 @@ class Log:
             return batches
 
         def read() -> list[list[pa.RecordBatch]]:
-            overlap = "topic = ? AND shard = ? AND first <= ? AND first + count > ?"
-            chunks = self.chunks(overlap, topic.name, shard, last, first)
+            chunks = self._overlapping(topic, shard, first, last)
             return each_chunk(rows_of, [c for c in chunks if may_hold(c.first, c.end - 1)])
 
-        key, schema = topic.by or "", pa.schema(map(topic.schema.field, names))
+        schema = pa.schema(map(topic.schema.field, names))
         return concat([empty_batch(schema), *chain(*consistently(read))]).sort_by("sequence")
+
+    def counts(
+        self, topic: Topic, shard: int, first: int, last: int, by: str | None
+    ) -> list[tuple[int, int, int]]:
+        """Of each chunk that meets a range, its first and last sequence, and how many rows with
+        this `by` value it has. A process reads each file's keys for this only once."""
+
+        def count(chunk: Chunk) -> tuple[int, int, int]:
+            rows = sum(len(part.places(by)) for part in self.parts(chunk, topic))
+            return chunk.first, chunk.end - 1, rows
+
+        return consistently(lambda: each_chunk(count, self._overlapping(topic, shard, first, last)))
 
     def kept(self, topic: str, shard: int, sequences: Array) -> Array:
         """Whether the store has each of these rows."""
@@ -122,6 +133,10 @@ class Log:
         """The root of a shard's ledger."""
         query = "SELECT hash FROM leaves WHERE topic = ? AND shard = ? ORDER BY block"
         return tree_head([leaf for (leaf,) in self.database.rows(query, topic, shard)])
+
+    def _overlapping(self, topic: Topic, shard: int, first: int, last: int) -> list[Chunk]:
+        overlap = "topic = ? AND shard = ? AND first <= ? AND first + count > ?"
+        return self.chunks(overlap, topic.name, shard, last, first)
 
     def _rows_from(self, topic: Topic, shard: int, first: int, end: int) -> pa.RecordBatch | None:
         query = """

@@ -42,12 +42,14 @@ class Part:
         rows = self._rows.select(names)
         return rows if places is None else rows.take(places)
 
-    def places(self, by: str | None) -> tuple[Array, Array]:
-        """Where the rows with this `by` value are, or all rows, and their sequences."""
-        places = np.arange(self.chunk.count)
-        if by is not None:
-            places = places[to_numpy(pc.equal(self._rows[self._topic.by], by))]
-        return places, self.chunk.first + places
+    def places(self, by: str | None) -> Array:
+        """Where the rows with this `by` value are, or all rows."""
+        if by is None:
+            return np.arange(self.chunk.count)
+        return np.flatnonzero(to_numpy(pc.equal(self._rows[self._topic.by], by)))
+
+    def sequences(self, places: Array) -> Array:
+        return self.chunk.first + places
 
     @cached_property
     def _rows(self) -> pa.RecordBatch:
@@ -60,6 +62,8 @@ class _Footer:
         paths = (self.metadata.schema.column(at).path for at in range(self.metadata.num_columns))
         self.columns = {path.partition(".")[0]: at for at, path in enumerate(paths)}
         self.bounds: dict[tuple[int, str], Bounds] = {}
+        self.runs: dict[int, tuple[pa.Array, Array]] = {}
+        """By row group, its keys and the place where each one's rows start."""
 
 
 @lru_cache(_FILES_REMEMBERED)
@@ -89,15 +93,23 @@ class _RowGroup(Part):
             columns[by] = columns[by].dictionary_decode()
         return record_batch(pa.schema(map(self._topic.schema.field, names)), columns)
 
-    def places(self, by: str | None) -> tuple[Array, Array]:
+    def places(self, by: str | None) -> Array:
+        footer, name = self._footer, self._topic.by or ""
         if by is None:
-            sequences = to_numpy(self._first(["sequence"])["sequence"])
-            return np.arange(len(sequences)), sequences
-        rows = self._first([self._topic.by or "", "sequence"])
-        keys = rows[self._topic.by]
-        code = pc.index(keys.dictionary, by).as_py()
-        places = np.flatnonzero(to_numpy(keys.indices, -2) == code)
-        return places, to_numpy(rows["sequence"])[places]
+            return np.arange(footer.metadata.row_group(self._at).num_rows)
+        if not self.overlaps(name, by, by):
+            return np.arange(0)
+        if self._at not in footer.runs:  # history is sorted by key
+            keys = self._first([name])[name]
+            starts = np.flatnonzero(np.diff(to_numpy(keys.indices), prepend=-2, append=-2))
+            footer.runs[self._at] = keys.take(starts[:-1]).dictionary_decode(), starts
+        keys, starts = footer.runs[self._at]
+        at = pc.index(keys, by).as_py()
+        return np.arange(0) if at < 0 else np.arange(starts[at], starts[at + 1])
+
+    def sequences(self, places: Array) -> Array:
+        found: Array = to_numpy(self._first(["sequence"], int(places[-1]) + 1)["sequence"])[places]
+        return found
 
     def _first(self, names: Sequence[str], count: int | None = None) -> pa.RecordBatch:
         """Decoding stops after `count` rows."""

@@ -228,7 +228,7 @@ class _Forward:
                 if likely := [way for way in open_ways if way.may_take(part)]:
                     keys = {_only_key(way) for way in likely}
                     by = keys.pop() if len(keys) == 1 and topic.by else None
-                    places = None if by is None else part.places(by)[0]
+                    places = None if by is None else part.places(by)
                     if places is None or len(places):
                         rows = part.read(list(names), places)
                         found.append(rows.filter(np.any([w.mask(rows) for w in likely], axis=0)))
@@ -250,16 +250,20 @@ class _Forward:
 
     def _has_lost(self, topic: Topic, shard: int, first_turn: int, end_turn: int) -> bool:
         """Whether rows that are gone may have had these turns."""
+        database = self._log.database
         query = """SELECT first, first + count, first_turn, last_turn FROM chunks
                    WHERE topic = ? AND shard = ? ORDER BY first"""
+        # Retention keeps all after the oldest snapshot, which may follow a load's setup marker.
+        oldest = "SELECT min(turn) - 1 FROM snapshots WHERE timeline = ?"
+        has_aged = first_turn < (database.value(oldest, shard) or 0)
+        may_lack = has_aged or database.option("missed") is not None
         end, turn = 0, NONE
-        for first, next_end, from_turn, to_turn in self._log.database.rows(
-            query, topic.name, shard
-        ):
-            if first > end and from_turn > first_turn and turn < end_turn:
+        for first, next_end, from_turn, to_turn in database.rows(query, topic.name, shard):
+            if may_lack and first > end and from_turn > first_turn and turn < end_turn:
                 return True
             end, turn = next_end, to_turn
-        return turn < end_turn and self._graph.has_expired(RowId(topic.name, shard, end))
+        next_row = RowId(topic.name, shard, end)
+        return may_lack and turn < end_turn and self._graph.has_expired(next_row)
 
     def _turns_of(self, source: Source) -> list[tuple[int, int, int, int]]:
         """The timeline of its load, the first turn that may have its rows, and the load's first

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,10 +94,15 @@ class _Walk:
     ) -> None:
         graph, name = self._graph, f"{topic.name}/{shard}/"
         firsts, lasts, turns = np.array([span[1:4] for span in spans]).T
-        sequences = self._sequences(topic, shard, by, firsts, lasts, turns)
+        sequences, unread = self._sequences(topic, shard, by, firsts, lasts, turns)
         starts, ends = np.searchsorted(sequences, np.array([firsts, lasts + 1]))
         listed = np.array([span.extent is not None for span in spans])
         shown = self._choose(topic, len(sequences), starts, ends, listed)
+        for first, last in unread:
+            start, end = sequences.searchsorted([first, last + 1])
+            if shown.searchsorted(start) < shown.searchsorted(end):
+                rows = self._log.take(topic, shard, first, last, by, None, ["sequence"])
+                sequences[start:end] = rows["sequence"]
         if len(shown):
             low, high = sequences[shown[[0, -1]]].tolist()
             rows = self._log.take(topic, shard, low, high, by, sequences[shown])
@@ -123,21 +129,28 @@ class _Walk:
 
     def _sequences(
         self, topic: Topic, shard: int, by: str | None, firsts: Array, lasts: Array, turns: Array
-    ) -> Array:
-        """Those that the store has, among them all that the spans cover."""
+    ) -> tuple[Array, list[tuple[int, int]]]:
+        """Those that the store has, among them all that the spans cover; and the ranges in which
+        they are only stand-ins, right in number, as a chunk in which no span ends is not read."""
         named = np.union1d(firsts, lasts)
-        named = named[self._log.kept(topic.name, shard, named)]
+        parts, unread = [named[self._log.kept(topic.name, shard, named)]], []
         wide, graph = firsts < lasts, self._graph
         if not wide.any():
-            return named
-        redone = any(timeline == shard for timeline, _, _ in graph.superseded)
+            return parts[0], []
         low, high = int(firsts[wide].min()), int(lasts[wide].max())
-        rows = self._log.take(topic, shard, low, high, by, None, ["turn" if redone else "sequence"])
-        inside = to_numpy(rows["sequence"])
-        if redone:  # a span may reach across a load that `--redo` has since replaced
+        take = partial(self._log.take, topic, shard, by=by)
+        if any(timeline == shard for timeline, _, _ in graph.superseded):
+            rows = take(low, high, columns=["turn"])  # a span may reach across a replaced load
             eras = graph.eras(shard, to_numpy(rows["turn"]))
-            inside = inside[(eras == CURRENT) | np.isin(eras, graph.eras(shard, turns[wide]))]
-        return np.union1d(named, inside)
+            counts = (eras == CURRENT) | np.isin(eras, graph.eras(shard, turns[wide]))
+            return np.union1d(parts[0], to_numpy(rows["sequence"])[counts]), []
+        for first, last, count in self._log.counts(topic, shard, low, high, by):
+            if named.searchsorted(first) < named.searchsorted(last, "right"):
+                parts.append(to_numpy(take(first, last, columns=["sequence"])["sequence"]))
+            else:
+                parts.append(np.arange(first, first + count))
+                unread.append((first, last))
+        return np.unique(np.concatenate(parts)), unread
 
     def _choose(self, topic: Topic, count: int, starts: Array, ends: Array, listed: Array) -> Array:
         """The last row of each span, then others that are spread evenly, up to the limit."""
