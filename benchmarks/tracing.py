@@ -104,9 +104,10 @@ def replays(store):
             f"CPU {median(cpus_s):.2f} s, most {max(cpus_s):.2f}"
         )
     command = [Path(sys.executable).with_name("wakeline"), "replay", events[-1]]
-    wall_s = time.perf_counter()
+    wall_s, cpu_s = time.perf_counter(), sum(os.times()[2:4])
     subprocess.run([*command, "--store", store.folder], check=True, capture_output=True)
-    print(f"the replay command: {time.perf_counter() - wall_s:.2f} s")
+    wall_s, cpu_s = time.perf_counter() - wall_s, sum(os.times()[2:4]) - cpu_s
+    print(f"the replay command: {wall_s:.2f} s; CPU {cpu_s:.2f} s")
 
 
 MEASURES = [verifying, traces, replays]

@@ -1,6 +1,5 @@
 """Checks the arguments of `Store.replay`, and chooses what is run again."""
 
-import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -10,13 +9,13 @@ from typing import Any
 from wakeline.api import options
 from wakeline.api.pipelines import PIPELINES, pipeline_named, pipeline_writing
 from wakeline.api.sources import Locations, reference_finder
-from wakeline.core.pipeline import Pipeline
+from wakeline.core.pipeline import Context, Pipeline
 from wakeline.core.settings import resolve
 from wakeline.core.topic import RowId
 from wakeline.errors import InputError
 from wakeline.jit import watch_compiler
 from wakeline.runtime.progress import Progress
-from wakeline.runtime.setup import setup_in_force
+from wakeline.runtime.setup import Setup, setup_in_force
 from wakeline.store.database import Database
 from wakeline.store.loads import superseded_turns
 from wakeline.store.log import Log
@@ -200,15 +199,17 @@ def _change(log: Log, pipeline: Pipeline, request: Request, progress: Progress) 
             f"The {pipeline.name} pipeline takes no {min(unknown)}; "
             f"its reference files are {', '.join(pipeline.roles)}."
         )
-    reference: dict[str, list[list[str]]] = {role: [] for role in request.reference}
-    files = {}
-    for role, at in request.reference.items():
-        for name, content in reference_finder(at, pipeline.digests.get(role), progress.say).read():
-            files[sha256 := hashlib.sha256(content).hexdigest()] = content
-            reference[role].append([name, sha256])
+    reference = {
+        role: reference_finder(at, pipeline.digests.get(role), progress.say).read()
+        for role, at in request.reference.items()
+    }
+    contents = [content for files in reference.values() for _, content in files]
     period = options.intake_options(pipeline, start=request.start, until=request.until)
+    named = Setup.of(pipeline, Context({}, reference, progress.say), period)
     return Change(
-        {name: resolved[name] for name in request.settings}, reference, files,
+        {name: resolved[name] for name in request.settings},
+        {role: named.reference.get(role, []) for role in reference},
+        dict(zip(named.hashes, contents, strict=True)),
         [omission(log, pipeline, text) for text in request.without],
         period.from_us, period.until_us,
     )  # fmt: skip

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from wakeline.cli import shared
-from wakeline.cli.running import _AIR_FILES
+from wakeline.cli.running import AIR_FILES
 from wakeline.core.words import counted
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ _ROLES = {
     "sensor": "The radar.",
     "whitelist": "What a radar may release.",
     "catalog": "All known objects.",
-    **_AIR_FILES,
+    **AIR_FILES,
 }
 _SIGNS = {"appeared": "+", "vanished": "-", "changed": "~"}
 _FINDINGS_SHOWN, _VALUES_SHOWN, _VALUE_WIDTH = 20, 6, 40

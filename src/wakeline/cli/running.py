@@ -82,7 +82,7 @@ def run_sea(**options: Any) -> int:
     return _run("sea", **options)
 
 
-_AIR_FILES = {
+AIR_FILES = {
     "flights": "Flight plans (ALLFT+, SO6) or a list of flights.",
     "aircraft": "A table of aircraft types by address or registration.",
     "routes": "A table of airports by callsign.",
@@ -97,7 +97,7 @@ _AIR_FILES = {
 
 
 def _air_files(command: Callable[..., int]) -> Callable[..., int]:
-    for role, text in reversed(_AIR_FILES.items()):
+    for role, text in reversed(AIR_FILES.items()):
         metavar = "DIR" if role == "bada" else "FILE"
         command = click.option(f"--{role}", metavar=metavar, multiple=True, help=text)(command)
     return command
