@@ -82,7 +82,7 @@ def traces(store):
     for title, start in (("the largest source", "sea.raw/1"), ("the zones", zones)):
         _timed(f"first forward from {title}", [start], tree)
         _timed(f"forward from {title}, as in the tree", [start] * 3, tree)
-        _timed(f"forward from {title}, 200 rows a topic", [start] * 3, whole)
+        _timed(f"forward from {title}, as in JSON", [start] * 3, whole)
 
 
 def replays(store):

@@ -206,3 +206,20 @@ def test_a_cluster_reaches_what_a_local_run_does(kafka, store, tmp_path):
     for start in ("log", "zones", "log:200", "log:201"):
         ours, theirs = (each.trace(start, EVERY_ROW, True)["topics"] for each in (cluster, store))
         assert ours == theirs != []
+
+
+def test_a_span_across_a_source_rests_on_it_only_if_its_vessel_is_in_it(store, tmp_path):
+    def heard(name, minute, *vessels):
+        rows = [f"{v},2025-03-01T00:{minute + at:02}:00Z,60,{at / 1e4 + 3},1\n"
+                for at in range(5) for v in vessels]  # fmt: skip
+        store.run(
+            "sea", saved(tmp_path / name, "".join(["mmsi,time,lat,lon,sog\n", *rows]).encode())
+        )
+        store.compact()
+
+    heard("before", 0, 257000001, 257000002)
+    heard("between", 10, 257000001)
+    heard("after", 20, 257000001, 257000002)
+    expected = ids_of(store, "FROM sea.activity WHERE vessel = '257000001' AND minute(time) >= 10")
+    ahead = row_ids(store.trace("between", forward=True))
+    assert {id for id in ahead if id.startswith("sea.activity")} == expected and len(expected) == 10

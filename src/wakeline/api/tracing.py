@@ -16,7 +16,6 @@ from wakeline.trace.header import is_message_id
 from wakeline.trace.starts import find_start
 
 ROWS_SHOWN = 20_000
-_ROWS_FROM_A_FILE = 200  # on which most of a store may rest
 _ROWS_DRAWN = 3
 
 _AIR_READERS = ("air.matching", "air.efficiency")
@@ -33,11 +32,9 @@ def trace(database: Database, start: str, limit: int | None, is_forward: bool) -
     log = Log(database)
     bridge = _bridge(log)
     found = (bridge and bridge.find(start.strip())) or find_start(log, _as_row(log, start))
-    if limit is None:
-        limit = _ROWS_FROM_A_FILE if isinstance(found, list) else ROWS_SHOWN
-    graph = Graph(log, partial(_owner, database), limit)
+    graph = Graph(log, partial(_owner, database), ROWS_SHOWN if limit is None else limit)
     if is_forward:
-        return forward.forward(graph, found, _readers, bridge)
+        return forward.forward(graph, found, _readers, bridge, may_shorten=limit is None)
     if not isinstance(found, list):
         return walk.backward(graph, found, bridge)
     for one in found:

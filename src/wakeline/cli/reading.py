@@ -56,7 +56,7 @@ def sql(
 )  # fmt: skip
 @click.option(
     "--limit", type=click.IntRange(1), metavar="N",
-    help="Rows to show of each topic. Default: 3 in a tree or dot, else 20,000; 200 from a file.",
+    help="Rows to show of each topic. Default: 3 in a tree or dot, else up to 20,000.",
 )  # fmt: skip
 @shared.output_option
 @shared.reads_store

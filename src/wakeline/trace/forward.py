@@ -26,6 +26,9 @@ from wakeline.trace.graph import Graph, Trace
 from wakeline.trace.nodes import Node
 from wakeline.trace.starts import Input, Version
 
+# Most of a store may rest on one file, and showing a row costs far more than counting it.
+_MANY_ROWS, _FEW_SHOWN = 100_000, 10
+
 Readers = Callable[[str, str], Collection[str] | None]
 """Given a pipeline and a role, the stages that read such files; None for all of them."""
 
@@ -79,16 +82,16 @@ class _Link(NamedTuple):
         return part.overlaps(parents.first, 0, reach.high)
 
     def takes_all(self, part: Part) -> bool:
-        name = self.parents.last or self.parents.first
-        if self.reach.keys or self.topic.schema.field(name).type != pa.int64():
+        parents = self.parents
+        if self.reach.keys or self.topic.schema.field(parents.first).type != pa.int64():
             return False
-        bounds = part.bounds(name)
-        return bounds is not None and self.reach.holds_all(*bounds)
+        ends = (part.bounds(name) for name in (parents.first, parents.last) if name)
+        return any(bounds and self.reach.holds_all(*bounds) for bounds in ends)
 
 
 def forward(
     graph: Graph, start: RowId | Node | list[Input] | list[Version], readers: Readers,
-    bridge: Bridge | None = None,
+    bridge: Bridge | None = None, may_shorten: bool = False,
 ) -> Trace:  # fmt: skip
     """Every row is counted. Each that is shown has an edge to one parent that is shown too."""
     walker, outside = _Forward(graph), []
@@ -102,6 +105,8 @@ def forward(
             graph.start(one.node)
             walker.from_source(one) if isinstance(one, Input) else walker.from_file(one, readers)
     walker.search()
+    if may_shorten and graph.reached.total() > _MANY_ROWS:
+        graph.limit = _FEW_SHOWN
     for node, row in bridge.resting_on(walker.has) if bridge and not outside else ():
         walker.needed[row.topic, row.shard].add(row.sequence)
         graph.edges[node["id"], str(row)] = None

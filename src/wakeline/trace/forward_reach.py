@@ -1,6 +1,7 @@
 """The rows of one shard that a forward walk has reached, held compactly."""
 
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +17,8 @@ from wakeline.trace.graph import CURRENT, Graph
 NONE = -1
 _SEQUENCE_BITS = 40
 _FEW_KEYS = 16
+_Index = tuple[pa.Array | None, dict[int, Array]]
+"""Some rows' keys and, by era, the rows as numbers that sort by key and then by sequence."""
 
 
 class Reach:
@@ -30,6 +33,8 @@ class Reach:
         self.count, self.low, self.high, self.first_turn = 0, END, NONE, END
         self._whole: list[int] = []  # first, end, first, end...
         self._some: list[pa.RecordBatch] = []
+        self._run_indexes: dict[int, _Index] = {}
+        self._reading = threading.Lock()  # threads share the search, and one connection
 
     def add_chunk(self, chunk: Chunk) -> None:
         """In rising order."""
@@ -95,34 +100,37 @@ class Reach:
     def _inside(self, rows: pa.RecordBatch, topic: Topic, firsts: Array, lasts: Array) -> Array:
         """The first row here that is inside each span and has its key. A superseded row counts
         only for the children that were superseded with it."""
-        encode, by_era = self._coded
-        keys, found = encode(rows, topic), np.full(len(rows), NONE)
-        eras = self._graph.eras(self.shard, to_numpy(rows["turn"]))
-        for era, codes in by_era.items():
-            nearest = codes.take(codes.searchsorted(keys + firsts), mode="clip") - keys
-            is_hit = (firsts <= nearest) & (nearest <= lasts) & ((eras == era) | (era == CURRENT))
-            found = np.where(is_hit & (found == NONE), nearest, found)
-        return found
+        indexes = [self._index] if self._some else []
+        for first, end in self._runs():  # no span ends in one, so few need to be read
+            if np.any((firsts < first) & (lasts >= end)):
+                indexes.append(self._run_index(first, end))
+        found, eras = np.full(len(rows), END), self._graph.eras(self.shard, to_numpy(rows["turn"]))
+        for known, by_era in indexes:
+            keys = _coded(rows, topic, known)
+            for era, codes in by_era.items():
+                nearest = codes.take(codes.searchsorted(keys + firsts), mode="clip") - keys
+                is_hit = (firsts <= nearest) & (nearest <= lasts)
+                is_hit &= (eras == era) | (era == CURRENT)
+                found = np.where(is_hit, np.minimum(nearest, found), found)
+        return np.where(found == END, NONE, found)
 
     @cached_property
-    def _coded(self) -> tuple[Callable[[pa.RecordBatch, Topic], Array], dict[int, Array]]:
-        """Each row as one number that sorts by key and then by sequence."""
-        log, by = self._graph.log, self.topic.by
-        spelt = [
-            log.take(self.topic, self.shard, first, end - 1, columns=self.columns)
-            for first, end in self._runs()
-        ]
-        rows = concat([*self._some, *spelt])
-        known = rows[by].unique() if by else None
+    def _index(self) -> _Index:
+        return self._indexed(self._rows)
 
-        def encode(rows: pa.RecordBatch, topic: Topic) -> Array:
-            if known is None or not topic.by:
-                return np.zeros(len(rows), np.int64)
-            return to_numpy(pc.index_in(rows[topic.by], known)).astype(np.int64) << _SEQUENCE_BITS
+    def _run_index(self, first: int, end: int) -> _Index:
+        log = self._graph.log
+        with self._reading:
+            if first not in self._run_indexes:
+                rows = log.take(self.topic, self.shard, first, end - 1, columns=self.columns)
+                self._run_indexes[first] = self._indexed(rows)
+        return self._run_indexes[first]
 
-        codes = encode(rows, self.topic) + to_numpy(rows["sequence"])
+    def _indexed(self, rows: pa.RecordBatch) -> _Index:
+        known = rows[self.topic.by].unique() if self.topic.by else None
+        codes = _coded(rows, self.topic, known) + to_numpy(rows["sequence"])
         eras = self._graph.eras(self.shard, to_numpy(rows["turn"]))
-        return encode, {era: np.sort(codes[eras == era]) for era in np.unique(eras).tolist()}
+        return known, {era: np.sort(codes[eras == era]) for era in np.unique(eras).tolist()}
 
     @property
     def _turn(self) -> list[str]:
@@ -143,3 +151,10 @@ class Reach:
     def _note(self, count: int, low: int, high: int, turn: int) -> None:
         self.count, self.first_turn = self.count + count, min(self.first_turn, turn)
         self.low, self.high = min(self.low, low), max(self.high, high)
+
+
+def _coded(rows: pa.RecordBatch, topic: Topic, known: pa.Array | None) -> Array:
+    """Each row's key as a number to which a sequence can be added; negative if not `known`."""
+    if known is None or not topic.by:
+        return np.zeros(len(rows), np.int64)
+    return to_numpy(pc.index_in(rows[topic.by], known)).astype(np.int64) << _SEQUENCE_BITS
