@@ -12,7 +12,9 @@ import pyarrow.parquet as pq
 import wakeline
 from benchmarks.work import measured, size_bytes
 from wakeline.api.pipelines import pipeline_named
+from wakeline.core.flow import Flow
 from wakeline.store import chunks, compaction, database, digests, shard_writer
+from wakeline.store.log import Log
 
 _ROUNDS = 3
 _HASHING = ((shard_writer, "block_hash"), (digests, "block_hash"), (database, "vouch"))
@@ -45,33 +47,51 @@ def _lineage_columns(pipeline):
     return {"setup", "shard", "sequence"} | {n for s in spans for n in (s.first, s.last, s.shard)}
 
 
-def _load(folder, pipeline, source, reference, without=frozenset()):
-    """The CPU time of a load with its compaction, and how much of that was hashing."""
-    spent_s = []
+def _load(folder, pipeline, source, reference):
+    """The CPU time of a load with its compaction, and how much of it was hashing and numbering."""
+    spent_s = Counter()
 
-    def timed(work):
+    def timed(work, part):
         def call(*arguments):
             started = time.thread_time()
             result = work(*arguments)
-            spent_s.append(time.thread_time() - started)
+            spent_s[part] += time.thread_time() - started
             return result
 
         return call
 
-    def stored(rows, keep=()):
-        kept = [name for name in rows.schema.names if name not in without]
-        return chunks.stored_columns(rows.select(kept), keep)
-
     store = wakeline.open(folder)
     with ExitStack() as patches:
-        for module, name in _HASHING:
-            patches.enter_context(patch.object(module, name, timed(getattr(module, name))))
-        for module in (shard_writer, compaction):
-            patches.enter_context(patch.object(module, "stored_columns", stored))
+        for owner, name in (*_HASHING, (Flow, "stamp")):
+            patches.enter_context(patch.object(owner, name, timed(getattr(owner, name), owner)))
         started = time.process_time()
         store.run(pipeline, source, **reference)
         store.compact()
-        return time.process_time() - started, sum(spent_s)
+        return time.process_time() - started, spent_s.total() - spent_s[Flow], spent_s[Flow]
+
+
+def _storing_s(folder, lineage):
+    """What is saved if each batch is written, and then compacted, without these columns."""
+
+    def cost_s(rows, topic):
+        started = time.thread_time()
+        with (folder / "trial").open("wb") as sink:
+            chunks.write_ipc(chunks.stored_columns(rows), sink, codec=None)
+            compaction._write_history([rows], topic, sink)
+        return time.thread_time() - started
+
+    saved_s = 0
+    with closing(database.Database(folder)) as opened:
+        log = Log(opened)
+        for chunk in log.chunks("true"):
+            topic = log.topic(chunk.topic)
+            rows = log.read(chunk, topic)
+            bare = rows.select([name for name in rows.schema.names if name not in lineage])
+            costs_s = [(cost_s(rows, topic), cost_s(bare, topic)) for _ in range(_ROUNDS)]
+            with_s, without_s = map(min, zip(*costs_s, strict=True))
+            saved_s += with_s - without_s
+    (folder / "trial").unlink()
+    return saved_s
 
 
 def _disk_bytes(folder, lineage):
@@ -87,16 +107,12 @@ def _disk_bytes(folder, lineage):
 
 
 def main():
-    """Storing lineage costs what a run saves when those columns are not written."""
     with TemporaryDirectory() as scratch:
         for pipeline, *given in _inputs(Path(scratch)):
-            lineage, whole, bare = _lineage_columns(pipeline), [], []
-            for round in range(_ROUNDS + 1):  # the first loads the kernels
-                folder = Path(scratch, f"{pipeline}-{round}")
-                whole.append(_load(folder, pipeline, *given))
-                bare.append(_load(folder.with_suffix(".bare"), pipeline, *given, lineage))
-            cpu_s, hashing_s = min(whole[1:])
-            storing_s = cpu_s - hashing_s - min(total - hashing for total, hashing in bare[1:])
+            *_, folder = folders = [Path(scratch, f"{pipeline}-{n}") for n in range(_ROUNDS)]
+            cpu_s, hashing_s, numbering_s = min(_load(each, pipeline, *given) for each in folders)
+            lineage = _lineage_columns(pipeline)
+            storing_s = numbering_s + _storing_s(folder, lineage)
             (columns, ledger), size = _disk_bytes(folder, lineage), size_bytes(folder)
             print(
                 f"{pipeline}: of {cpu_s:.2f} CPU-seconds, hashing {hashing_s / cpu_s:.1%} and "

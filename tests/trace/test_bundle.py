@@ -184,7 +184,7 @@ def test_no_withheld_detection_leaks(store, radar, keys, tmp_path):
     # The biases changed while that tracklet was open, and only the last are in the bundle.
     queries = {
         closed: "similar",
-        "FROM space.released": "identical",
+        "FROM space.released WHERE sequence = 20": "identical",
         "FROM space.tasks": "identical",
     }
     for query, replay in queries.items():

@@ -102,6 +102,18 @@ def test_the_block_is_named_and_the_command_fails(large, tmp_path):
     assert problem["what"].startswith("sea.raw/1/32768 to ")
 
 
+def test_a_leaf_cannot_be_dropped_nor_a_gap_be_claimed(small, tmp_path, keys):
+    store, head = copy_of(small, tmp_path / "copy"), tmp_path / "head"
+    store.verify(sign=head, key=keys[0])
+    count = one(store, "SELECT count(*) FROM sea.positions WHERE shard = 1")
+    with opened(store) as database:
+        database.rows("DELETE FROM leaves WHERE topic = 'sea.positions' AND shard = 1")
+        assert named(store.verify()) == [("removed", f"sea.positions/1/0 to {count - 1}")]
+        database.rows("DELETE FROM chunks WHERE topic = 'sea.positions' AND shard = 1")
+        database.put("options", name="missed", value=f'["sea.positions/1/0 to {count - 1}"]')
+    assert named(store.verify(head=head)) == [("removed", f"sea.positions/1/0 to {count - 1}")]
+
+
 def test_statistics_that_would_hide_rows_are_caught(large, tmp_path):
     store = copy_of(large, tmp_path / "copy")
     with opened(store) as database:

@@ -47,6 +47,8 @@ class ShardHead(msgspec.Struct, frozen=True):
     last_leaf: Hash
     """The ledger replaces it as its block grows, so it is checked against the rows themselves."""
     expired: Count
+    end: Count
+    gaps: list[tuple[Count, Count]]
 
     @property
     def last(self) -> Leaf:
@@ -72,6 +74,7 @@ def head_of(database: Database, shards: Sequence[ShardCheck]) -> Head:
             ShardHead(
                 s.topic, s.shard, len(s.leaves), tree_head([leaf.hash for leaf in s.leaves]).hex(),
                 s.leaves[-1].block, s.leaves[-1].count, s.leaves[-1].hash.hex(), s.expired,
+                s.end, s.gaps,
             )
             for s in sorted(shards, key=lambda s: (s.topic, s.shard)) if s.leaves
         ],
@@ -116,7 +119,10 @@ def check_head(
         if tree_head([*earlier, then.last.hash]).hex() != then.root:
             why = "Their ledger is not the one that the head was signed for"
             verdict.problems.append(Problem("altered", shard.name((0, max(start, 1))), why))
-        end = start + then.last_count
+        for gap in (gap for gap in shard.gaps if gap[0] < then.end and gap not in then.gaps):
+            why = "They are listed as missed, but were there when the head was signed"
+            verdict.problems.append(Problem("removed", shard.name(gap), why))
+        end = then.end
         gone += max(0, min(shard.expired, end) - then.expired)
         unproved += max(0, min(-shard.expired // BLOCK_ROWS * -BLOCK_ROWS, end) - shard.expired)
     with database.transaction(write=False):

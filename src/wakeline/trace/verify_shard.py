@@ -45,6 +45,8 @@ class ShardCheck:
     rows: int = 0
     uncovered: int = 0
     missed: int = 0
+    end: int = 0
+    gaps: list[Span] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     leaves: list[Leaf] = field(default_factory=list)
     """The ledger's, with the last as it would be if it were sealed now."""
@@ -59,7 +61,7 @@ class ShardCheck:
             query = "SELECT block, count, hash FROM leaves WHERE topic = ? AND shard = ?"
             self._ledger = {row[0]: Leaf(*row) for row in database.rows(query, *place)}
             digests, length = digests_of(database, *place), self._length(database)
-            self._gaps = self._accepted_gaps(database)
+            self.gaps, self._is_sealed = self._accepted_gaps(database), self._has_ended(database)
             self._owner = self._timeline(database)
             self.expired = self._expiry(database)
         # Mapped at once, as these are the files that compaction is about to remove.
@@ -73,7 +75,8 @@ class ShardCheck:
         ends = [d.first + d.count for d in digests] + [chunk.end for chunk in chunks]
         known = [*self._ledger.values(), *filter(None, [self.signed])]
         ends += [leaf.block * BLOCK_ROWS + leaf.count for leaf in known]
-        self._check_places(chunks, max([length or 0, *ends]), length)
+        self.end = max([length or 0, *ends])
+        self._check_places(chunks, self.end, length)
 
         parts: list[tuple[int, pa.Table]] = []
         last_block = (chunks[-1].end - 1) // BLOCK_ROWS if chunks else 0
@@ -116,6 +119,14 @@ class ShardCheck:
             return None
         return int(database.value("SELECT read FROM sources WHERE id = ?", self.shard) or 0)
 
+    def _has_ended(self, database: Database) -> bool:
+        """Whether even an earlier release has given the last block a leaf."""
+        query = "SELECT end_turn NOT NULL AND NOT superseded FROM loads WHERE timeline = ?"
+        query += " ORDER BY id DESC"
+        if self.topic.endswith(".raw"):
+            query = "SELECT NOT live FROM loads JOIN sources s ON load = loads.id WHERE s.id = ?"
+        return database.option("news") is None and bool(database.value(query, self.shard))
+
     def _timeline(self, database: Database) -> int | None:
         query = "SELECT timeline FROM loads JOIN sources ON load = loads.id WHERE sources.id = ?"
         return database.value(query, self.shard) if self.topic.endswith(".raw") else self.shard
@@ -138,7 +149,7 @@ class ShardCheck:
         for first, after in [*((chunk.first, chunk.end) for chunk in chunks), (end, end)]:
             if first < reached and first < after:
                 self._fault("added", (first, after), "The batch overlaps other rows")
-            for gap in self._gaps:
+            for gap in self.gaps:
                 if gap[0] <= reached < min(gap[1], first):
                     self.missed += min(gap[1], first) - reached
                     reached = min(gap[1], first)
@@ -212,7 +223,11 @@ class ShardCheck:
             if signed and is_replaced and block_hash(rows.slice(0, signed.count)) != signed.hash:
                 span = int(sequences[0]), int(sequences[0]) + signed.count
                 self._fault("altered", span, "These are not the rows that the head was signed for")
-        self.uncovered += int((~covered).sum())
+        bare, is_whole = sequences[~covered], len(rows) == BLOCK_ROWS
+        if len(bare) and self.expired <= block * BLOCK_ROWS and (is_whole or self._is_sealed):
+            self._fault("removed", (int(bare[0]), int(bare[-1]) + 1), "Their leaf is gone")
+        else:
+            self.uncovered += len(bare)
 
     def _digested(self, block: int) -> Iterable[Span]:
         """That of a chunk's bytes may reach over from an earlier block."""
