@@ -7,7 +7,16 @@ import warnings
 
 import click
 
-from wakeline.cli import clustering, converting, exchanging, proving, reading, replaying, running, simulating
+from wakeline.cli import (
+    clustering,
+    converting,
+    exchanging,
+    proving,
+    reading,
+    replaying,
+    running,
+    simulating,
+)
 from wakeline.errors import CheckError, WakelineError
 
 _INTERRUPTED = 130
@@ -19,7 +28,16 @@ def wakeline() -> None:
     """Real-time findings from sensor feeds, each traceable to its raw bytes."""
 
 
-for _module in (running, reading, replaying, proving, converting, simulating, clustering, exchanging):
+for _module in (
+    running,
+    reading,
+    replaying,
+    proving,
+    converting,
+    simulating,
+    clustering,
+    exchanging,
+):
     for _command in _module.COMMANDS:
         wakeline.add_command(_command)
 
