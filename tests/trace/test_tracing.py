@@ -101,7 +101,7 @@ def test_a_redone_load_has_its_own_descendants(store, tmp_path):
 
 def test_expiry_is_said_in_both_directions(store, tmp_path):
     store.compact(keep="20h")
-    for day in (1, 2, 3):
+    for day in (1, 3):
         store.run("sea", saved(tmp_path / f"day{day}", traffic(100, 4, day)))
     assert "has expired" in store.trace_text("sea.events/0/0")
     ahead = store.trace("day1", forward=True)

@@ -108,6 +108,8 @@ class _RowGroup(Part):
         return np.arange(0) if at < 0 else np.arange(starts[at], starts[at + 1])
 
     def sequences(self, places: Array) -> Array:
+        if not self._topic.by and (bounds := self.bounds("sequence")):  # not sorted by a key
+            return places + int(bounds[0])
         found: Array = to_numpy(self._first(["sequence"], int(places[-1]) + 1)["sequence"])[places]
         return found
 
