@@ -36,7 +36,7 @@ def sea(tmp_path_factory):
     for part in (lines[: len(lines) // 2], lines):
         log = saved(folder / "<b>log", b"".join(part))
         store.run("sea", log, zones=saved(folder / "<i>zones", zones))
-    query = "SELECT id, vessel FROM sea.events WHERE zone NOT NULL ORDER BY positions DESC LIMIT 1"
+    query = "SELECT id, vessel FROM sea.events WHERE zone NOT NULL ORDER BY positions DESC, id"
     return store, *one(store, query)
 
 

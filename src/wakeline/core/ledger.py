@@ -112,7 +112,11 @@ def _canonical(name: str, pieces: list[pa.Array]) -> Iterator[bytes | memoryview
     is_list = pa.types.is_list(kind)
     yield f"{name} {'list' if is_list else kind} {nulls}\n".encode()
     if nulls:
-        yield _bits([piece.is_valid() for piece in pieces]).data
+        bitmap = _bits([piece.is_valid() for piece in pieces])
+        yield bitmap.data
+        if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_timestamp(kind):
+            yield from _valid_numbers(pieces, bitmap)
+            return
         pieces = [piece.drop_null() if piece.null_count else piece for piece in pieces]
     if is_list:
         yield from (np.diff(piece.offsets.to_numpy()).data for piece in pieces if len(piece))
@@ -127,6 +131,21 @@ def _canonical(name: str, pieces: list[pa.Array]) -> Iterator[bytes | memoryview
         for piece in filter(len, pieces):
             width = kind.byte_width
             yield memoryview(piece.buffers()[1].slice(piece.offset * width, len(piece) * width))
+
+
+def _valid_numbers(pieces: list[pa.Array], bitmap: Array) -> Iterator[memoryview]:
+    """Numpy picks them twice as fast as Arrow does."""
+    valid, width = (
+        np.unpackbits(bitmap, bitorder="little").view(np.bool_),
+        pieces[0].type.byte_width,
+    )
+    for piece in pieces:
+        mask, valid = valid[: len(piece)], valid[len(piece) :]
+        if piece.null_count < len(piece):
+            values = np.frombuffer(
+                piece.buffers()[1], f"u{width}", len(piece), piece.offset * width
+            )
+            yield values[mask].data
 
 
 def _bits(pieces: list[pa.BooleanArray]) -> Array:

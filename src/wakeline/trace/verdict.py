@@ -41,8 +41,8 @@ class Verdict:
             yield f"{problem.kind.upper():<10} {problem.what}: {problem.why}."
         if more := len(self.problems[_PROBLEMS_SHOWN:]):
             yield f"And {more:,} more, which --format json lists."
-        if counts := [f"{count:,} {name}" for name, count in self.checked.items() if count]:
-            yield f"Checked {', '.join(counts)}."
+        if counts := [f"{name}: {count:,}" for name, count in self.checked.items() if count]:
+            yield f"Checked {'; '.join(counts)}."
         yield from self.notes
         if self.ok:
             yield "Nothing has been altered, removed or reordered."

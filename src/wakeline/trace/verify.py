@@ -23,7 +23,7 @@ from wakeline.trace.verify_shard import Leaf, ShardCheck
 
 Place = tuple[str, int]
 _THREADS = 4  # each holds one Parquet file's rows
-_MALFORMED = (*UNREADABLE, AttributeError, IndexError, OverflowError)
+MALFORMED = (*UNREADABLE, AttributeError, IndexError, OverflowError)
 
 
 def verify_store(
@@ -43,7 +43,7 @@ def verify_store(
                 pool.shutdown(cancel_futures=True)
         _gather(shards, verdict)
         _check_files(database, verdict)
-    except (apsw.CorruptError, apsw.SQLError, *_MALFORMED) as error:
+    except (apsw.CorruptError, apsw.SQLError, *MALFORMED) as error:
         if isinstance(error, PermissionError):
             raise
         verdict.problems.append(Problem("altered", "wakeline.db", f"It is damaged ({error})"))
@@ -58,10 +58,13 @@ def verify_blocks(database: Database, place: Place, blocks: list[int]) -> ShardC
         Verdict(),
     )
     _gather([check], verdict)
-    if not verdict.ok:
-        problem = verdict.problems[0]
-        raise CheckError(f"{problem.what} has been {problem.kind}; see `wakeline verify`.")
+    require_sound(verdict)
     return check
+
+
+def require_sound(verdict: Verdict) -> None:
+    for problem in verdict.problems:
+        raise CheckError(f"{problem.what} has been {problem.kind}; see `wakeline verify`.")
 
 
 def _places(database: Database, signed: Mapping[Place, Leaf]) -> list[Place]:
