@@ -24,7 +24,7 @@ th, td { text-align: left; vertical-align: top; padding: .25em .9em .25em 0;
          border-bottom: 1px solid #dde2e8; unicode-bidi: isolate }
 th { color: #566273; white-space: nowrap } .wide td { white-space: nowrap }
 code, .raw td:last-child { font-family: ui-monospace, monospace; font-size: .92em }
-td:first-child { min-width: 10em } .raw td:nth-child(2) { white-space: nowrap }
+td:first-child { min-width: 14em } .raw td:nth-child(2) { white-space: nowrap }
 .note { border-left: 4px solid #c77700; background: #fff6e5; padding: .4em .8em }
 svg { width: 100%; background: #eef4f9; font-size: 12px }
 """
