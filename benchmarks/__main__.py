@@ -4,7 +4,19 @@ import platform
 import sys
 from importlib.metadata import version
 
-from benchmarks import air, air_inputs, air_model, decoding, live, loading, radar, startup
+from benchmarks import (
+    air,
+    air_inputs,
+    air_model,
+    decoding,
+    exchange,
+    live,
+    loading,
+    proof,
+    radar,
+    startup,
+    tracing,
+)
 from benchmarks.cluster import cost, size
 from benchmarks.cluster import live as cluster_live
 
@@ -14,6 +26,9 @@ PARTS = {
     "memory": loading.memory,
     "live": live.main,
     "startup": startup.main,
+    "tracing": tracing.main,
+    "proof": proof.main,
+    "exchange": exchange.main,
     "air": air.main,
     "air-europe": air.europe,
     "air-day": air.day,

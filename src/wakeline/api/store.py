@@ -15,7 +15,7 @@ from wakeline.api import options
 from wakeline.api.pipelines import pipeline_named, pipeline_writing
 from wakeline.api.sources import Locations, each
 from wakeline.connectors.posts import Posts
-from wakeline.core.topic import REJECTS, RowId
+from wakeline.core.topic import RowId
 from wakeline.errors import InputError
 from wakeline.runtime.job import Report
 from wakeline.runtime.progress import Progress
@@ -23,9 +23,9 @@ from wakeline.store.database import Database, store_errors
 from wakeline.store.log import Log
 
 if TYPE_CHECKING:
+    from wakeline.api.proving import File
     from wakeline.api.run import Request
-
-TRACE_LIMIT = 20_000
+    from wakeline.trace.verdict import Verdict
 
 
 class Store:
@@ -54,6 +54,7 @@ class Store:
         timeout_s: float = 60.0,
         live: bool | None = None,
         compact: bool = True,
+        openlineage: str | os.PathLike[str] | None = None,
         progress: Progress | None = None,
         stop: threading.Event | None = None,
         **reference: Locations | None,
@@ -72,6 +73,7 @@ class Store:
             list(each([to])), hide_ids,
             None if speed is None else options.positive(speed, "The speed"),
             redo, options.positive(timeout_s, "The time-out"), live, compact,
+            os.fspath(openlineage) if openlineage else None,
         )  # fmt: skip
         with self._until(stop) as stopped:
             return self._run(request, progress or Progress(), stopped)
@@ -84,20 +86,53 @@ class Store:
         with self._open() as database:
             return page(summary_parts(database, pipeline_named(report.pipeline), report))
 
-    def sql(self, query: str) -> pa.Table:
-        """The result of one SELECT, in DuckDB's dialect."""
-        with self.stream(query) as batches:
+    def sql(
+        self, query: str, as_of: options.Time | None = None, clock: str | None = None
+    ) -> pa.Table:
+        """The result of one SELECT, in DuckDB's dialect, on what was known `as_of` a time.
+
+        `clock` is "wall" or "data"; by default, whichever `clock_for` gives.
+        """
+        with self.stream(query, as_of, clock) as batches:
             return batches.read_all()
 
     @contextmanager
-    def stream(self, query: str) -> Iterator[pa.RecordBatchReader]:
+    def stream(
+        self, query: str, as_of: options.Time | None = None, clock: str | None = None
+    ) -> Iterator[pa.RecordBatchReader]:
         """The same in batches, for results that are larger than memory."""
         from wakeline.store import sql
 
+        moment = options.as_of(as_of, clock)
         with ExitStack() as cleanup:
             with self._open() as database:
-                batches = cleanup.enter_context(sql.query(database, query))
+                batches = cleanup.enter_context(sql.query(database, query, as_of=moment))
             yield batches
+
+    def clock_for(self, time: options.Time) -> str:
+        """Gives "wall" for a time nearer to the store's life than to its data, else "data"."""
+        from wakeline.store.as_of import clock_for
+
+        with self._open() as database:
+            return clock_for(database, options.time_us(time))
+
+    def replay(
+        self, id: str | None = None, *, settings: Mapping[str, object] | None = None,
+        without: Locations = (), start: options.Time | None = None,
+        until: options.Time | None = None, adopt: bool = False, progress: Progress | None = None,
+        **reference: Locations | None,
+    ) -> dict[str, Any]:  # fmt: skip
+        """Run the input behind a row, or that of a period or a pipeline, again and compare.
+
+        Reference files go by their role, as in `run`. Only `adopt` changes the store.
+        """
+        from wakeline.api.replaying import Request, replay
+
+        files = {role: at for role, at in reference.items() if at}
+        left_out = list(dict.fromkeys(each([without])))
+        request = Request(id, settings or {}, files, left_out, start, until, adopt)
+        with self._open() as database:
+            return replay(database, request, progress or Progress())
 
     def subscribe(
         self, topic: str, from_start: bool = False, timeout_s: float | None = None
@@ -120,16 +155,56 @@ class Store:
 
         return batches()
 
-    def trace(self, id: str, limit: int = TRACE_LIMIT) -> dict[str, Any]:
-        """A row's `nodes` and `edges` back to raw lines; `truncated` past `limit` rows a topic."""
-        from wakeline.trace.walk import walk
+    def trace(self, id: str, limit: int | None = None, forward: bool = False) -> dict[str, Any]:
+        """The `nodes` and `edges` behind a row or, `forward`, all that rests on it; `truncated`
+        past `limit` rows a topic. `id` may also be FILE:LINE, or a file's name or SHA-256."""
+        from wakeline.api.tracing import trace
 
-        root = RowId.parse(id)
         with self._open() as database:
-            owner = database.value("SELECT pipeline FROM timelines WHERE id = ?", root.shard)
-            is_shared = root.topic == REJECTS.name and owner
-            pipeline = pipeline_named(owner) if is_shared else pipeline_writing(root.topic)
-            return walk(Log(database), pipeline, root, limit)
+            return trace(database, os.fspath(id), limit, forward)
+
+    def trace_text(
+        self, id: str, format: str = "tree", limit: int | None = None, forward: bool = False
+    ) -> str:
+        """The same as a "tree", as "json", as Graphviz's "dot", or as W3C "prov" in JSON."""
+        from wakeline.api.tracing import trace_text
+
+        with self._open() as database:
+            return trace_text(database, os.fspath(id), format, limit, forward)
+
+    def message(self, id: str, limit: int | None = None) -> dict[str, Any]:
+        """A row as a message with the Welder's Arc header, by its id or its `messageId`."""
+        from wakeline.api.exchange import message_of
+
+        with self._open() as database:
+            return message_of(Log(database), id, limit)
+
+    def check_messages(self) -> pa.Table:
+        """The wrong hashes, unknown parents, cycles and reused ids among outside messages."""
+        from wakeline.api.exchange import message_problems
+
+        with self._open() as database:
+            return message_problems(Log(database))
+
+    def verify(
+        self, head: "File | None" = None, public_key: "File | None" = None,
+        sign: "File | None" = None, key: "File | None" = None,
+    ) -> "Verdict":  # fmt: skip
+        """Check every batch against the ledger, and that against an earlier signed `head`.
+        If the result is `ok`, a new head is written to `sign`."""
+        from wakeline.api.proving import verify
+
+        with self._open() as database:
+            return verify(database, head, public_key, sign, key)
+
+    def bundle(
+        self, id: str, output: "File", key: "File | None" = None, full_proofs: bool = False
+    ) -> list[str]:
+        """Write a finding's signed evidence to a file. Returns what its sender should know."""
+        from wakeline.api.bundles import write_bundle
+
+        with self._open() as database:
+            return write_bundle(database, RowId.parse(id), output, key, full_proofs)
 
     def export(self, id: str, format: str = "opm") -> str:
         """A row of `space.orbits` as a CCSDS "opm", or as a "tle" where that is valid."""

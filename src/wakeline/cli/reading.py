@@ -11,7 +11,6 @@ from wakeline.cli import shared
 if TYPE_CHECKING:
     from wakeline.api.store import Store
 
-_TREE_LIMIT = 3
 _SOURCES_SHOWN = 20
 
 
@@ -21,9 +20,17 @@ _SOURCES_SHOWN = 20
     "--format", type=click.Choice(shared.FORMATS, case_sensitive=False),
     help="Default: by the output's name, else table.",
 )  # fmt: skip
+@click.option("--as-of", metavar="TIME", help="Show only what was known then.")
+@click.option(
+    "--clock", type=click.Choice(["wall", "data"], case_sensitive=False),
+    help="Whether that is when you looked, or a time in the data. Default: the nearer.",
+)  # fmt: skip
 @shared.output_option
 @shared.reads_store
-def sql(query: str, format: str | None, output: Path | None, store: "Store") -> None:
+def sql(
+    query: str, format: str | None, as_of: str | None, clock: str | None, output: Path | None,
+    store: "Store",
+) -> None:  # fmt: skip
     """Query the store in DuckDB's SQL, also while a pipeline runs.
 
     \b
@@ -32,32 +39,41 @@ def sql(query: str, format: str | None, output: Path | None, store: "Store") -> 
     from wakeline.tables.writer import write
 
     format = format or shared.format_for(output, "table")
-    with store.stream(query) as rows, shared.opened(output, format) as out:
+    if as_of is not None and not clock:
+        clock = store.clock_for(as_of)
+        ours, other = ("the wall clock", "data") if clock == "wall" else ("the data", "wall")
+        click.echo(f"As of {as_of} by {ours}; --clock {other} reads it the other way.", err=True)
+    with store.stream(query, as_of, clock) as rows, shared.opened(output, format) as out:
         write(rows, format, out)
 
 
 @click.command()
 @click.argument("id")
-@click.option("--format", type=click.Choice(["tree", "json"]), default="tree", show_default=True)
+@click.option("--forward", is_flag=True, help="Show what rests on it instead.")
+@click.option(
+    "--format", type=click.Choice(["tree", "json", "dot", "graphviz", "prov"], False),
+    default="tree", show_default=True, help="dot is for Graphviz, and prov is W3C PROV-JSON.",
+)  # fmt: skip
 @click.option(
     "--limit", type=click.IntRange(1), metavar="N",
-    help="Rows to show of each topic. Default: 3 in a tree, 20,000 in JSON.",
+    help="Rows to show of each topic. Default: 3 in a tree or dot, else up to 20,000.",
 )  # fmt: skip
+@shared.output_option
 @shared.reads_store
-def trace(id: str, format: str, limit: int | None, store: "Store") -> None:
-    """Show what led to a row, back to the raw lines.
+def trace(
+    id: str, forward: bool, format: str, limit: int | None, output: Path | None, store: "Store"
+) -> None:
+    """Show what led to a row, back to the raw lines, or all that rests on an input.
+
+    ID is a row's id, FILE:LINE, or the name or SHA-256 of a source or a reference file.
 
     \b
     wakeline trace sea.events/0/42
+    wakeline trace monday.nm4:1207 --forward
     """
-    from wakeline.api.store import TRACE_LIMIT
-    from wakeline.trace.tree import tree_lines
-
-    if format == "json":
-        shared.show(json.dumps(store.trace(id, limit or TRACE_LIMIT)) + "\n")
-    else:
-        lines = tree_lines(store.trace(id, limit or _TREE_LIMIT))
-        shared.show("".join(line + "\n" for line in lines))
+    text = store.trace_text(id, format, limit, forward)
+    with shared.opened(output) as out:
+        out.write(text.encode())
 
 
 @click.command()
