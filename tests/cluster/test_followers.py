@@ -1,4 +1,5 @@
 import json
+from datetime import UTC, datetime
 from uuid import uuid4
 
 import pytest
@@ -10,6 +11,8 @@ from wakeline import CheckError, GapWarning, InputError
 from wakeline.api.cluster import cluster_at
 from wakeline.api.proving import make_key
 from wakeline.store import compaction
+
+COUNT = "SELECT count(*) FROM sea.activity"
 
 
 @pytest.fixture
@@ -49,7 +52,7 @@ def test_history_outlives_retention(url, tmp_path, paths, store, place, request,
         keeper.run("sea", path)
         store.run("sea", path)
         if path == paths[0]:
-            laggard.status()
+            then, known_then = datetime.now(UTC), laggard.sql(COUNT)
         keeper.follow(once=True)
         expire_output(url)
     later = saved(tmp_path / "later.nm4", traffic(hours=1, day=2))
@@ -57,6 +60,7 @@ def test_history_outlives_retention(url, tmp_path, paths, store, place, request,
     store.run("sea", later)
     for follower in (opened(tmp_path, url, "fresh"), laggard):  # which the cluster tells where
         assert_same_findings(follower, store, "sea")
+        assert follower.sql(COUNT, as_of=then) == known_then != follower.sql(COUNT)
         assert everything(follower)[1] == everything(keeper)[1]
         assert everything(follower)[0] == everything(keeper)[0]
         event = one(follower, "SELECT id FROM sea.events ORDER BY start_time LIMIT 1")

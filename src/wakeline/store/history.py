@@ -21,8 +21,10 @@ from wakeline.store.bucket import Bucket, transfer
 from wakeline.store.chunks import file_name
 from wakeline.store.database import Database
 from wakeline.store.files import has_file, keep_file, sync
+from wakeline.store.loads import SUPERSESSIONS
 from wakeline.store.log import consistently
-from wakeline.store.records import copy_proofs
+from wakeline.store.moments import MOMENTS
+from wakeline.store.records import copy_proofs, has_table
 from wakeline.store.timelines import timeline_folder
 
 _INDEX = "index.db"
@@ -191,6 +193,10 @@ def _copy_tables(database: Database, store: Path, snapshot_state: str) -> None:
                     INSERT INTO main.options SELECT * FROM other.options WHERE name IN {_OPTIONS}"""
             )
             copy_proofs(database, "other")
+            for table, schema in (("moments", MOMENTS), ("supersessions", SUPERSESSIONS)):
+                if has_table(database, table, "other"):
+                    database.rows(f"{schema}; DELETE FROM main.{table}")
+                    database.rows(f"INSERT INTO main.{table} SELECT * FROM other.{table}")
     finally:
         database.rows("DETACH other")
 

@@ -6,7 +6,7 @@ from typing import Any
 from wakeline.store.database import Database
 from wakeline.store.records import has_table
 
-_SUPERSESSIONS = """CREATE TABLE IF NOT EXISTS supersessions (
+SUPERSESSIONS = """CREATE TABLE IF NOT EXISTS supersessions (
     load INTEGER PRIMARY KEY, time_us INTEGER NOT NULL
 )"""
 _CORRECTIONS = """CREATE TABLE IF NOT EXISTS corrections (
@@ -31,12 +31,12 @@ class Load:
     superseded: bool = False
     id: int | None = None
 
-    def save(self, database: Database) -> None:
+    def save(self, database: Database, at_us: int | None = None) -> None:
         self.id = database.put("loads", **asdict(self))
         if self.superseded:
-            database.rows(_SUPERSESSIONS)
+            database.rows(SUPERSESSIONS)
             noting = "INSERT OR IGNORE INTO supersessions VALUES (?, ?)"
-            database.rows(noting, self.id, database.now_us())
+            database.rows(noting, self.id, at_us or database.now_us())
 
 
 @dataclass

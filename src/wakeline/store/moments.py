@@ -4,7 +4,7 @@ from wakeline.core.columns import HOUR_US, SECOND_US
 from wakeline.store.database import Database
 from wakeline.store.records import has_table
 
-_SCHEMA = """CREATE TABLE IF NOT EXISTS moments (
+MOMENTS = """CREATE TABLE IF NOT EXISTS moments (
     timeline INTEGER, turn INTEGER, time_us INTEGER NOT NULL, PRIMARY KEY (timeline, turn)
 ) WITHOUT ROWID"""
 _THIN_EVERY = 4096  # commits
@@ -18,15 +18,15 @@ class Moments:
         """Within a transaction. An earlier release may have written up to `turn` unlisted."""
         self._database, self._timeline = database, timeline
         self._count, self._thinned_turn = 0, turn
-        database.rows(_SCHEMA)
+        database.rows(MOMENTS)
         if turn and not database.value(
             "SELECT 1 FROM moments WHERE timeline = ? LIMIT 1", timeline
         ):
             database.rows("INSERT INTO moments VALUES (?, ?, ?)", timeline, turn, _LONG_AGO_US)
 
-    def note(self, turn: int) -> None:
+    def note(self, turn: int, at_us: int | None = None) -> None:
         """Within the transaction that commits the turns below this one."""
-        database, now_us = self._database, self._database.now_us()
+        database, now_us = self._database, at_us or self._database.now_us()
         database.rows(
             "INSERT OR IGNORE INTO moments VALUES (?, ?, ?)", self._timeline, turn, now_us
         )

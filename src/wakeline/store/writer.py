@@ -29,7 +29,7 @@ class TimelineWriter:
         position = position_of(database, timeline)
         with database.transaction():
             self._declare_topics()
-            self._moments = Moments(database, timeline, position.clock.next_turn)
+            self.moments = Moments(database, timeline, position.clock.next_turn)
 
         log, lengths = Log(database), position.lengths
         self.shards: dict[tuple[str, int], ShardWriter] = {}
@@ -68,7 +68,7 @@ class TimelineWriter:
             )  # fmt: skip
             if snapshot is not None:
                 save_snapshot(database, self.timeline, position, snapshot)
-            self._moments.note(position.clock.next_turn)
+            self.moments.note(position.clock.next_turn)
 
     def _declare_topics(self) -> None:
         for topic in self._pipeline.topics:

@@ -1,12 +1,13 @@
 """What travels through a cluster's topics: MessagePack around Arrow IPC."""
 
 import struct
+import time
 from collections.abc import Callable
 from typing import Any
 
 import msgspec
 import pyarrow as pa
-from msgspec import Struct
+from msgspec import Struct, field
 
 from wakeline.core.pipeline import Pipeline
 from wakeline.errors import StoreError
@@ -114,7 +115,12 @@ class Work(Struct, omit_defaults=True):
 # To followers. Each message explains itself, so that a follower can go on after a gap.
 
 
-class News(Struct, tag=True):
+class Output(Struct, tag=True, kw_only=True):
+    made_us: int = field(default_factory=lambda: time.time_ns() // 1000)
+    """By the worker's clock, so that every follower agrees on what was known when."""
+
+
+class News(Output):
     """From the intake: a load as it now stands, perhaps with lines of one of its sources."""
 
     number: int
@@ -134,7 +140,7 @@ class Rows(Struct):
     content: bytes
 
 
-class Written(Struct, tag=True):
+class Written(Output):
     """From a shard: what one step of one timeline wrote."""
 
     pipeline: str

@@ -35,6 +35,7 @@ class _Timeline:
     writer: TimelineWriter
     position: Position
     snapshots: list[tuple[Position, bytes]] = field(default_factory=list)
+    moments: list[tuple[int, int]] = field(default_factory=list)
     raw_turn: int | None = None
     is_closed: bool = False
 
@@ -85,6 +86,7 @@ class Mirror:
         timeline.writer.lag_ms, timeline.position = written.lag_ms, position
         if written.snapshot is not None:
             timeline.snapshots.append((position, written.snapshot))
+        timeline.moments.append((position.clock.next_turn, written.made_us))
         timeline.is_closed = written.closes
         if written.closes:
             timeline.writer.seal()
@@ -99,7 +101,9 @@ class Mirror:
                 with timeline.writer.commit(timeline.position, None, timeline.raw_turn):
                     for position, snapshot in timeline.snapshots:
                         save_snapshot(database, number, position, snapshot)
-                timeline.snapshots = []
+                    for turn, made_us in timeline.moments:
+                        timeline.writer.moments.note(turn, made_us)
+                timeline.snapshots, timeline.moments = [], []
                 self._close_sources(timeline)
                 if timeline.is_closed:
                     del self._timelines[number]
@@ -189,7 +193,7 @@ class Mirror:
         if self._loads.get(news.load.id) != news.load:
             self._loads[news.load.id] = news.load
             for shard in range(self._shards):
-                self._for_shard(news.load, shard).save(self._database)
+                self._for_shard(news.load, shard).save(self._database, news.made_us)
             if first.end_turn is not None:
                 date_raw_lines(self._database, self._pipelines(news.pipeline).raw.name, first)
 
