@@ -28,7 +28,8 @@ chaos: .venv/installed-dev
 	$(BIN)/python -m tests.cluster.chaos
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m tests.compile
+	$(BIN)/python -m pytest -n 4 --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

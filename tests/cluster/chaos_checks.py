@@ -49,8 +49,8 @@ def check(folder, url, batches):
                WHERE decode(r.text) ^@ (m.vessel || strftime(m.time, ',%Y-%m-%dT%H:%M:%S'))"""
     assert one(killed, lines) == count
     assert one(killed, "SELECT count(*) FROM sea.raw") == count + len(batches)
+    assert killed.status()["cluster"]["missed"] == fresh.status()["cluster"]["missed"] == []
     assert everything(killed)[1] == everything(fresh)[1]
-    assert not killed.status()["cluster"]["missed"]
     recompute(killed)
     return count
 
