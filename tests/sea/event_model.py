@@ -33,6 +33,7 @@ class Episode:
     published_time: int = 0
     published_count: int = 0
     measures: dict = field(default_factory=dict)
+    spell: list = field(default_factory=list)
 
 
 class Model:
@@ -82,6 +83,7 @@ class Model:
                 enough = True
             elif kind == "fishing_in_zone" and row["fishing"]:
                 episode.measures = episodes["fishing", None].measures
+                episode.spell = list(episodes["fishing", None].evidence)
                 enough = self.convincing(episode.measures)
             elif key in supported:
                 enough = self.convincing(episode.measures)
@@ -176,8 +178,8 @@ class Model:
             "end_time": last["time"],
             "positions": len(episode.evidence),
             "nav_status": last["nav_status"],
-            "parent_first": first["sequence"],
-            "parent_last": last["sequence"],
+            "parent_first": (episode.spell or episode.evidence)[0]["sequence"],
+            "parent_last": (episode.spell or episode.evidence)[-1]["sequence"],
             "opened_by": episode.opened_by,
             "points": [(row["lon"], row["lat"]) for row in episode.evidence],
         }

@@ -160,7 +160,7 @@ def test_agrees_with_a_plain_model(seed, changes):
         assert shapely.dwithin(area, shapely.get_parts(points), 1e-9).all()
         assert area.area < 25
 
-        identity = row["kind"], row["zone"], row["parent_first"]
+        identity = row["kind"], row["zone"], row["vessel"], row["start_time"], points.geoms[0].wkt
         assert keys.setdefault(identity, row["event"]) == row["event"]
         before = latest.get(row["event"])
         if before is None:

@@ -24,6 +24,12 @@ def box(name, west, south, east, north):
     return json.dumps({"type": "Feature", "properties": {"name": name}, "geometry": geometry})
 
 
+def stripes():
+    """Zones a kilometre wide, which every spell of fishing runs in and out of."""
+    boxes = (box(f"stripe {n}", -10, n / 50, 30, n / 50 + 0.01) for n in range(50 * 55, 50 * 72))
+    return f'{{"type": "FeatureCollection", "features": [{",".join(boxes)}]}}'.encode()
+
+
 def cut_in_two(folder, lines, header=b""):
     middle = len(lines) // 2
     parts = {"first": lines[:middle], "second": lines[middle:]}

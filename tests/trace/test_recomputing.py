@@ -77,28 +77,27 @@ def test_a_verdicts_measures(fishing):
 
 @pytest.mark.parametrize("kind", SEA_KINDS)
 def test_an_events_measures(kind):
-    measured = 0
+    reaching_out = 0
     for found in traced("sea.events", 5, kind=kind):
         event, heard = found.values, found.of("sea.activity")
         evidence = [row for row in heard if row["fishing"] or kind == "zone_visit"]
         if kind == "unreported_fishing":
             evidence = [row for row in evidence if row.get("nav_status") not in (None, 7, 15)]
+        inside = evidence
         if "zone" in event:
             zones = json.loads(found.file("zones"))["features"]
             (zone,) = (z["geometry"] for z in zones if z["properties"]["name"] == event["zone"])
             area = shapely.geometry.shape(zone)
-            evidence = [r for r in evidence if area.intersects(shapely.Point(r["lon"], r["lat"]))]
-        times = evidence[0]["time"], evidence[-1]["time"]
-        assert (event["start_time"], event["end_time"]) == times
-        assert event["positions"] == len(evidence)
+            inside = [r for r in evidence if area.intersects(shapely.Point(r["lon"], r["lat"]))]
+        if kind == "fishing_in_zone":  # the spell may hold an earlier visit too
+            inside = [row for row in inside if us(row["time"]) >= us(event["start_time"])]
+        assert (event["start_time"], event["end_time"]) == (inside[0]["time"], inside[-1]["time"])
+        assert event["positions"] == len(inside)
         if kind == "zone_visit":
-            continue
-        # In a zone they are those of the whole spell of fishing, which may reach outside it.
-        if kind == "fishing_in_zone" and event["fishing_positions"] > len(evidence):
             continue
         length_km, span_us = (
             sum(km(*leg) for leg in pairwise(evidence)),
-            us(times[1]) - us(times[0]),
+            us(evidence[-1]["time"]) - us(evidence[0]["time"]),
         )
         expected = {
             "fishing_minutes": span_us / 60e6, "fishing_positions": len(evidence),
@@ -106,8 +105,8 @@ def test_an_events_measures(kind):
             "fishing_share": len(evidence) / len(heard),
         }  # fmt: skip
         assert {name: event[name] for name in expected} == approx(expected, rel=1e-4)
-        measured += 1
-    assert measured or kind == "zone_visit"
+        reaching_out += len(evidence) > len(inside)
+    assert reaching_out or kind != "fishing_in_zone"
 
 
 def densely(track, parts=100):

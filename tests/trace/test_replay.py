@@ -12,7 +12,7 @@ import pytest
 
 import wakeline
 from tests.cluster.crew import new_url, opened, working
-from tests.stores import command, eventually, halves, lines_read, one, running, traffic
+from tests.stores import command, eventually, halves, lines_read, one, running, saved, traffic
 from tests.trace.replaying import (
     INPUTS,
     assert_sample_replays,
@@ -20,12 +20,14 @@ from tests.trace.replaying import (
     fingerprint,
     sea_inputs,
     shown,
+    stripes,
 )
 from wakeline import InputError
 from wakeline.api.pipelines import pipeline_named
 from wakeline.core.topic import RowId
 from wakeline.runtime import timeline
 from wakeline.sea import event_rules
+from wakeline.sea.events import EventStage
 from wakeline.store.database import Database
 from wakeline.store.log import Log
 from wakeline.trace.replay import check
@@ -66,6 +68,24 @@ def test_rows_of_every_kind_replay_across_changes_redo_and_compaction(domain, st
         assert {kind for topic, kind in met if topic == "sea.events"} == set(event_rules.KINDS)
     if name == "space":
         assert one(store, MISNAMED_DECISIONS) == 0
+
+
+def test_events_of_version_1_still_replay_and_their_store_carries_on(store, tmp_path, monkeypatch):
+    (first, second), _, _ = sea_inputs(tmp_path)
+    options = {"zones": saved(tmp_path / "stripes.json", stripes())}
+    with monkeypatch.context() as earlier:
+        build = EventStage.__init__
+        earlier.setattr(EventStage, "version", 1)
+        earlier.setattr(EventStage, "__init__", lambda *given: build(*given[:3], 1))
+        store.run("sea", first, **options)
+    store.run("sea", second, **options)
+    found = store.sql(
+        """SELECT e.setup > 0 AS new, max(e.id) AS id, bool_or(a.time < start_time) AS reaches_out
+           FROM sea.events_log e JOIN sea.activity a ON a.sequence = e.parent_first
+           WHERE kind = 'fishing_in_zone' AND fishing_positions > positions GROUP BY 1 ORDER BY 1"""
+    ).to_pylist()
+    assert [(row["new"], row["reaches_out"]) for row in found] == [(False, False), (True, True)]
+    assert all(store.replay(row["id"])["identical"] for row in found)
 
 
 def test_a_case_holds_one_key_and_a_change_to_it_shows(domain):

@@ -11,6 +11,7 @@ from prov.model import ProvActivity, ProvDerivation, ProvDocument, ProvEntity, P
 
 from tests.cluster.crew import new_url, opened, working
 from tests.stores import command, halves, one, saved, traffic
+from tests.trace.replaying import stripes
 from tests.trace.worlds import EVERY_ROW, row_ids, world
 from wakeline import InputError
 from wakeline.api import tracing
@@ -168,7 +169,7 @@ def test_prov_is_read_by_the_prov_library(sea, bridged, start, forward):
     for activity in document.get_records(ProvActivity):
         assert activity.get_attribute("setting:fishing.min_km") == {0.5}
     assert {u.formal_attributes[1][1].localpart for u in document.get_records(ProvUsage)} == {
-        "files/" + hashlib.sha256(zones_geojson().encode()).hexdigest()
+        "files/" + hashlib.sha256(stripes()).hexdigest()
     }
     assert entities["trace"].get_attribute("wakeline:truncated") == {trace["truncated"]}
 

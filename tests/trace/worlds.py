@@ -17,10 +17,10 @@ import pyarrow as pa
 import wakeline
 from tests.space.test_discovery import BERLIN, BREAKUP_US, CATALOG, DISH, PARENT, PARENT_ID
 from tests.stores import saved, traffic
+from tests.trace.replaying import stripes
 from wakeline.air.simulate import Simulation
 from wakeline.api.pipelines import pipeline_named
 from wakeline.core.columns import HOUR_US
-from wakeline.sea.simulate import zones_geojson
 from wakeline.space.elements import Elements, tle_lines
 from wakeline.space.simulate import Breakup, simulate
 from wakeline.space.topics import MEASURED
@@ -93,7 +93,7 @@ def load_in_parts(store, domain, content, header=False, **options):
 
 
 def _sea(store, folder):
-    zones = saved(folder / "zones.json", zones_geojson().encode())
+    zones = saved(folder / "zones.json", stripes())
     load_in_parts(store, "sea", traffic(16, 3), zones=zones)
 
 

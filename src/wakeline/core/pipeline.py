@@ -27,6 +27,8 @@ class Context:
     """Tells the user of slow work, and of what was assumed."""
     live: bool = False
     """Rows will come at their own pace, so slow work is best done ahead. It changes no finding."""
+    versions: Mapping[str, int] = field(default_factory=dict)
+    """In a replay, by stage, the version that wrote the rows. A stage may still act as it did."""
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ class Setup:
         return [sha256 for files in self.reference.values() for _, sha256 in files]
 
     def build(self, pipeline: Pipeline, store: Path, say: Callable[[str], None]) -> Sequence[Stage]:
-        return self.build_from(pipeline, partial(read_file, store), say)
+        return self.run_by(pipeline).build_from(pipeline, partial(read_file, store), say)
 
     def build_from(
         self, pipeline: Pipeline, read: Files, say: Callable[[str], None]
@@ -94,7 +94,8 @@ class Setup:
             role: [(name, read(sha256)) for name, sha256 in files]
             for role, files in self.reference.items()
         }
-        return pipeline.build(Context(self.settings_for(pipeline), reference, say))
+        settings = self.settings_for(pipeline)
+        return pipeline.build(Context(settings, reference, say, versions=self.stages))
 
 
 def setup_in_force(log: Log, pipeline: Pipeline, timeline: int, sequence: int) -> Setup:

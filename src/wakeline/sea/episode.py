@@ -150,11 +150,13 @@ def pause(episode: Any, position: Position) -> None:
 
 
 @inline
-def share_measures(episode: Any, fishing: Any) -> None:
+def share_measures(episode: Any, fishing: Any, limits: Limits) -> None:
     """Fishing in a zone rests on the measures of the vessel's fishing as a whole."""
     episode.fishing_us, episode.fishing_m = fishing.fishing_us, fishing.fishing_m
     episode.fishing_kn, episode.fishing_share = fishing.fishing_kn, fishing.fishing_share
     episode.fishing_positions = fishing.fishing_positions
+    if limits.cites_spell:
+        episode.parent_first, episode.parent_last = fishing.parent_first, fishing.parent_last
 
 
 @inline

@@ -249,7 +249,7 @@ def _observe(
         while link:
             episode, fishing = episodes[link], episodes[heads[slot, FISHING]]
             if kind == FISHING_IN_ZONE:
-                share_measures(episode, fishing)
+                share_measures(episode, fishing, limits)
             if episode.opened:
                 publish = episode.changed and position.time - episode.time >= limits.revise_us
             elif zoned:

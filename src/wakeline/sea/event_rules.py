@@ -59,6 +59,8 @@ class Limits(NamedTuple):
     gap_us: int
     sparse_gap_us: int
     revise_us: int
+    cites_spell: bool = True
+    """In version 1, the parents of fishing in a zone were only the span inside the zone."""
 
     @classmethod
     def of(cls, settings: Settings) -> "Limits":

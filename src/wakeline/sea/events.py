@@ -27,13 +27,14 @@ _SAVED = [name for name in EPISODE.names or () if name not in ("slot", "zone", "
 
 class EventStage:
     name: ClassVar[str] = "sea.events"
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
     inputs: ClassVar[tuple[Topic, ...]] = (ACTIVITY, MARKERS)
     outputs: ClassVar[tuple[Topic, ...]] = (EVENTS,)
 
-    def __init__(self, settings: Settings, zones: Zones) -> None:
+    def __init__(self, settings: Settings, zones: Zones, as_version: int | None = None) -> None:
         self._vessels = KeyedState(VESSEL)
-        self._pool = EpisodePool(zones.index, len(zones.names), Limits.of(settings))
+        limits = Limits.of(settings)._replace(cites_spell=as_version != 1)
+        self._pool = EpisodePool(zones.index, len(zones.names), limits)
         self._zone_names = pa.array(zones.names, pa.string())
 
     def step(self, batch: Batch) -> Batch:

@@ -44,7 +44,7 @@ def _build(context: Context) -> Sequence[Stage]:
     return [
         tracks.TrackStage(context.settings),
         ActivityStage(context.settings, load_shore(context.say)),
-        events.EventStage(context.settings, zones),
+        events.EventStage(context.settings, zones, context.versions.get(events.EventStage.name)),
     ]
 
 
