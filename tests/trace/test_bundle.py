@@ -103,6 +103,15 @@ def test_it_holds_every_ancestor_and_no_other_vessel(sea, event):
     assert len(bundle_file.table_of(members["state/sea.tracks/vessels.arrow"])) == 1
 
 
+def test_a_corrected_finding_keeps_its_raw_lines(sea, keys, tmp_path):
+    store = copy_of(sea[0], tmp_path / "copy")
+    assert store.replay(settings={"events.revise_minutes": 20}, adopt=True)["adopted"]
+    for id in (sea[1], one(store, f"SELECT max(id) FROM sea.events WHERE vessel = '{sea[2]}'")):
+        held = json.loads(made(store, id, tmp_path, keys)["trace.json"])["nodes"]
+        lines = {node["id"] for node in store.trace(id)["nodes"] if node["kind"] == "raw"}
+        assert lines and lines <= {node["id"] for node in held}
+
+
 def test_what_users_wrote_stays_text_in_the_report(event):
     class Page(HTMLParser):
         def handle_starttag(self, tag, attributes):
@@ -224,3 +233,6 @@ def test_a_flight_leaves_out_lines_that_list_other_aircraft(store, keys, tmp_pat
     verdict = checked(members)
     assert verdict.replay == "identical"
     assert b"raw lines that may tell of others" in members["report.html"]
+    store.replay(without="aircraft=4ca7b5", adopt=True)  # the lines still list it
+    members = made(store, one(store, "SELECT id FROM air.flights"), tmp_path, keys)
+    assert b"4ca7b5" not in without_reference(members).lower()

@@ -1,7 +1,7 @@
 """Gathers a finding's evidence from a store, leaving out what belongs to others."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wakeline.core.columns import between, empty_batch, to_numpy
+from wakeline.core.columns import Array, between, empty_batch, to_numpy
 from wakeline.core.ledger import BLOCK_ROWS, inclusion_proof, tree_head
 from wakeline.core.pipeline import Pipeline
 from wakeline.core.topic import RowId
@@ -21,6 +21,7 @@ from wakeline.runtime.setup import setup_in_force
 from wakeline.store import sql
 from wakeline.store.chunks import concat
 from wakeline.store.files import read_file
+from wakeline.store.loads import corrected_loads, find_loads
 from wakeline.store.log import Log
 from wakeline.trace.bundle_alone import replayed_alone, state_at
 from wakeline.trace.bundle_file import Manifest, Proof, check_size, table_bytes
@@ -132,8 +133,8 @@ def _without_shared_lines(
         sequences = to_numpy(lines["sequence"])
         # Each line's rows, found by where their lines are rather than by whose they are.
         users = sql.table(log.database, f"""
-            FROM (SELECT shard, sequence, unnest(parents) AS line FROM {intake.name}_log
-                  WHERE source = {source})
+            FROM (SELECT shard, sequence, turn, unnest(parents) AS line
+                  FROM {intake.name}_log WHERE source = {source})
             WHERE line IN (SELECT unnest({sequences.tolist()}))""")  # fmt: skip
         named, is_own = users["line"].to_numpy(), np.zeros(len(users), np.bool_)
         for shard, rows in inputs.items():
@@ -141,13 +142,25 @@ def _without_shared_lines(
             is_own |= is_listed & (users["shard"].to_numpy() == shard)
         wanted = np.isin(sequences, named[is_own])
         is_short = to_numpy(pc.binary_length(lines["text"])) <= _LONGEST_LINE_BYTES
-        alone = wanted & is_short & ~np.isin(sequences, named[~is_own])
+        alone = wanted & is_short & ~np.isin(sequences, _shared(log, users, named[is_own]))
         shared += int(wanted.sum() - alone.sum())
         if alone.any():
             kept[raw, source] = lines.filter(alone)
     if shared:
         notes.append(f"It leaves out {counted(shared, 'raw line')} that may tell of others too.")
     return kept
+
+
+def _shared(log: Log, users: pa.Table, own_lines: Array) -> list[int]:
+    """The lines that gave more rows than the ancestors. A correction writes a line's rows again,
+    perhaps not all of them, so each version of its load is counted apart."""
+    corrected, own = corrected_loads(log.database), Counter(own_lines.tolist())
+    shards, turns, lines = (users[name].to_numpy() for name in ("shard", "turn", "line"))
+    versions = np.zeros(len(users), np.int64)
+    for load in (load for load in find_loads(log.database) if load.id in corrected):
+        versions += (shards == load.timeline) & (turns >= load.first_turn)
+    counts = Counter(zip(lines.tolist(), versions.tolist(), strict=True))
+    return [line for (line, _), count in counts.items() if count > own[line]]
 
 
 def _discreet(
