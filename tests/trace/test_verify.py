@@ -11,7 +11,7 @@ import wakeline
 from tests.stores import command, eventually, halves, lines_read, one, saved, traffic
 from tests.trace import tampering
 from tests.trace.tampering import opened, rewrite, with_one_change
-from wakeline import InputError
+from wakeline import CheckError, InputError
 from wakeline.api.proving import make_key
 from wakeline.runtime.timeline import Timeline
 from wakeline.sea.simulate import zones_geojson
@@ -256,3 +256,18 @@ def test_keys_are_private_never_replaced_and_can_be_locked(small, tmp_path, keys
     monkeypatch.delenv("WAKELINE_KEY_PASSPHRASE")
     with pytest.raises(InputError, match="passphrase"):
         small.verify(sign=tmp_path / "head", key=locked)
+
+
+def test_a_reader_that_meets_a_damaged_batch_names_it(small, tmp_path):
+    store = copy_of(small, tmp_path / "copy")
+    store.compact()
+    id = one(store, "SELECT id FROM sea.activity WHERE shard = 0 AND sequence = 5")
+    with opened(store) as database:
+        chunk = Log(database).chunks("topic = 'sea.activity'")[0]
+        tampering.replace_content(database, chunk, tampering.content(database, chunk)[:300])
+    reads = dict.fromkeys((store.trace, store.replay, store.message), id)
+    for read, given in (reads | {store.sql: "FROM sea.activity"}).items():
+        with pytest.raises(
+            CheckError, match=r"sea\.activity/0/0 .* altered; see `wakeline verify`"
+        ):
+            read(given)

@@ -19,7 +19,6 @@ from wakeline.store.database import Database
 from wakeline.store.log import Log
 from wakeline.trace import bundle_file, heads_keys
 from wakeline.trace.verdict import Verdict
-from wakeline.trace.verify import MALFORMED, require_sound, verify_store
 
 if TYPE_CHECKING:
     from wakeline.trace.bundle import Ancestors
@@ -42,12 +41,7 @@ def write_bundle(
     signer = heads_keys.private_key(key_file)
     radar = Discretion({"space.filter": ["biases"]}, _released_only)
     discretion = radar if pipeline.name == "space" else None
-    try:
-        found = evidence_of(log, pipeline, id, full_proofs, discretion)
-    except MALFORMED as error:  # altered rows may break a reader before they are checked
-        if not isinstance(error, InputError):
-            require_sound(verify_store(database, {}, Verdict())[0])
-        raise
+    found = evidence_of(log, pipeline, id, full_proofs, discretion)
     name = heads_keys.fingerprint(signer.public_key().public_bytes_raw())
     setup = setup_in_force(log, pipeline, id.shard, row["setup"][0].as_py())
     members = {"report.html": report(found.manifest, found.trace, setup, name)} | found.members

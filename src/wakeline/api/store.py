@@ -16,6 +16,7 @@ from wakeline.api.pipelines import pipeline_named, pipeline_writing
 from wakeline.api.sources import Locations, each
 from wakeline.connectors.posts import Posts
 from wakeline.core.topic import RowId
+from wakeline.errors import WakelineError
 from wakeline.runtime.job import Report
 from wakeline.runtime.progress import Progress
 from wakeline.store.database import Database, store_errors
@@ -252,4 +253,12 @@ class Store:
     @contextmanager
     def _open(self, create: bool = False) -> Iterator[Database]:
         with store_errors(self.folder), closing(Database(self.folder, create)) as database:
-            yield database
+            try:
+                yield database
+            except WakelineError:
+                raise
+            except Exception as error:
+                from wakeline.trace.verify import blame_damage
+
+                blame_damage(database, error)
+                raise

@@ -1,5 +1,6 @@
 """Checks a whole store: rows against the ledger, records against their hashes, and files."""
 
+import errno
 import hashlib
 import json
 import os
@@ -65,6 +66,13 @@ def verify_blocks(database: Database, place: Place, blocks: list[int]) -> ShardC
 def require_sound(verdict: Verdict) -> None:
     for problem in verdict.problems:
         raise CheckError(f"{problem.what} has been {problem.kind}; see `wakeline verify`.")
+
+
+def blame_damage(database: Database, error: Exception) -> None:
+    """Raises CheckError if a reader may have failed because the store was altered."""
+    is_the_disks = isinstance(error, OSError) and error.errno not in (None, errno.ENOENT)
+    if not (is_the_disks or isinstance(error, apsw.Error | MemoryError)):
+        require_sound(verify_store(database, {}, Verdict())[0])
 
 
 def _places(database: Database, signed: Mapping[Place, Leaf]) -> list[Place]:
