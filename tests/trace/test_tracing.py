@@ -104,7 +104,8 @@ def test_expiry_is_said_in_both_directions(store, tmp_path):
     store.compact(keep="20h")
     for day in (1, 3):
         store.run("sea", saved(tmp_path / f"day{day}", traffic(100, 4, day)))
-    assert "has expired" in store.trace_text("sea.events/0/0")
+    tree = store.trace_text("sea.events/0/0")
+    assert "has expired" in tree and "rests on expired rows, from sea.activity/0/" in tree
     ahead = store.trace("day1", forward=True)
     assert ahead["truncated"] and any("sea.messages have expired" in n for n in ahead["notes"])
     assert not store.trace("day3:1000", forward=True)["notes"]

@@ -112,7 +112,10 @@ def details(node: Node, known: Node, setup: Node, width: int) -> Iterator[str]:
             yield f"with --{file['role']} {file['name']} (SHA-256 {file['sha256'][:12]}…)"
     for span in node.get("spans", ()):
         gone = f", of which {span['expired']:,} have expired" if "expired" in span else ""
-        yield f"rests on {span['rows']:,} rows, from {span['first']} to {span['last']}{gone}"
+        rows = f"{span['rows']:,} rows"
+        if span.get("start_expired"):
+            rows = f"expired rows and {span['rows']:,} more" if span["rows"] else "expired rows"
+        yield f"rests on {rows}, from {span['first']} to {span['last']}{gone}"
 
 
 def _inputs(setup: Node) -> tuple[Node, list[Node]] | None:

@@ -116,10 +116,12 @@ class _Walk:
         lows, highs = shown.searchsorted(starts).tolist(), shown.searchsorted(ends).tolist()
         for at in np.argsort(firsts, kind="stable").tolist():
             span, start, end = spans[at], begins[at], stops[at]
+            has_lost_start = start == end or known[start] != span.first
             if span.first < span.last:
                 extent = {"first": f"{name}{span.first}", "last": f"{name}{span.last}"}
-                span.child.setdefault("spans", []).append(extent | {"rows": end - start})
-            if start == end or known[start] != span.first:
+                lacking = {"start_expired": True} if has_lost_start else {}
+                span.child.setdefault("spans", []).append(extent | {"rows": end - start} | lacking)
+            if has_lost_start:
                 self._lack(span, RowId(topic.name, shard, span.first))
             mine = places[max(lows[at], linked) : highs[at]]
             for place in [*mine, end - 1] if start < end else ():
