@@ -35,7 +35,7 @@ def named(verdict):
 
 def assert_sound(store, **options):
     verdict = store.verify(**options)
-    assert verdict.problems == []
+    assert verdict.problems == [] and verdict.whole
     assert not any("could not be checked" in note for note in verdict.notes)
     return verdict
 
@@ -204,8 +204,9 @@ def test_a_store_without_the_newer_hashes_says_what_is_not_covered(small, tmp_pa
     with opened(store) as database:
         database.rows("DROP TABLE records; DROP TABLE digests; DROP TABLE expired")
     verdict = store.verify()
-    assert verdict.ok
+    assert verdict.ok and not verdict.whole
     assert "could not be checked" in verdict.notes[0]
+    assert list(verdict.lines())[-1].startswith("Nothing that could be checked has")
     load(store, tmp_path, traffic(6, 1, 4))
     assert_sound(store)
 

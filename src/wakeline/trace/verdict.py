@@ -22,6 +22,8 @@ class Verdict:
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """Among them, whatever could not be checked."""
+    whole: bool = True
+    """False if some of a store had no hash to check against."""
     signer: str | None = None
     """The fingerprint of the key that signed the head or bundle."""
     trusted: bool = False
@@ -45,4 +47,5 @@ class Verdict:
             yield f"Checked {'; '.join(counts)}."
         yield from self.notes
         if self.ok:
-            yield "Nothing has been altered, removed or reordered."
+            scope = "" if self.whole else " that could be checked"
+            yield f"Nothing{scope} has been altered, removed or reordered."

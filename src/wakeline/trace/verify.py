@@ -113,6 +113,7 @@ def _gather(shards: list[ShardCheck], verdict: Verdict) -> None:
             verdict.problems.append(Problem(kind, shard.name(span), why))
     counts = {"rows": sum(s.rows for s in shards), "shards": sum(bool(s.rows) for s in shards)}
     verdict.checked = counts | verdict.checked
+    verdict.whole &= not any(shard.uncovered for shard in shards)
     for count, what in (
         (sum(s.expired for s in shards), "have expired under the store's retention"),
         (sum(s.missed for s in shards), "lie in gaps that this follower has accepted"),
@@ -125,6 +126,7 @@ def _gather(shards: list[ShardCheck], verdict: Verdict) -> None:
 def _check_records(database: Database, verdict: Verdict) -> None:
     if not records.has_table(database, "records"):
         if database.value("SELECT 1 FROM timelines"):
+            verdict.whole = False
             verdict.notes.append(
                 "Loads, sources, views and snapshots have no hashes, as in a store that an "
                 "earlier release wrote, and could not be checked; its next run adds them."
