@@ -24,6 +24,7 @@ from tests.trace.replaying import (
 )
 from wakeline import InputError
 from wakeline.api.pipelines import pipeline_named
+from wakeline.cli.replaying import _told_apart
 from wakeline.core.topic import RowId
 from wakeline.runtime import timeline
 from wakeline.sea import event_rules
@@ -208,6 +209,11 @@ def test_a_following_store_replays_but_does_not_adopt(kafka, store, tmp_path):
     assert shown(following, events, **then) == shown(store, events, **then)
     with pytest.raises(InputError, match="--redo --cluster"):
         follower.replay(adopt=True, **changes)
+
+
+def test_a_small_change_is_shown_with_the_digits_that_differ():
+    assert _told_apart(12.396701, 12.396702) == ("12.396701", "12.396702")
+    assert _told_apart(12.396701, 13.396702) == ("12.3967", "13.3967")
 
 
 def test_the_command_fails_only_a_check(store, tmp_path, monkeypatch):

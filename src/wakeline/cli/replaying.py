@@ -96,7 +96,7 @@ def _of_findings(result: dict[str, Any]) -> Iterator[str]:
             for found in findings[:_FINDINGS_SHOWN]:
                 yield f"{sign} {found['id'] or topic}  {_summary(found)}"
                 for each in found.get("differences", ())[:_VALUES_SHOWN]:
-                    values = (_short(each[side]) for side in ("stored", "replayed"))
+                    values = _told_apart(each["stored"], each["replayed"])
                     yield f"    {each['column']}: {' -> '.join(values)}"
             if more := len(findings[_FINDINGS_SHOWN:]):
                 yield f"{sign} and {more:,} more of {topic}; --format json lists all"
@@ -109,6 +109,11 @@ def _of_findings(result: dict[str, Any]) -> Iterator[str]:
 def _summary(found: dict[str, Any]) -> str:
     values = [(n, v) for n, v in found["values"].items() if n != "time" and v != found["key"]]
     return " ".join(f"{name}={_short(value)}" for name, value in values[:_VALUES_SHOWN])
+
+
+def _told_apart(before: object, after: object) -> tuple[str, str]:
+    short = _short(before), _short(after)
+    return (str(before), str(after)) if short[0] == short[1] and isinstance(after, float) else short
 
 
 def _short(value: object) -> str:
