@@ -11,6 +11,7 @@ from prov.model import ProvActivity, ProvDerivation, ProvDocument, ProvEntity, P
 
 from tests.cluster.crew import new_url, opened, working
 from tests.stores import command, halves, one, saved, traffic
+from tests.trace.replaying import stripes
 from tests.trace.worlds import EVERY_ROW, row_ids, world
 from wakeline import InputError
 from wakeline.api import tracing
@@ -103,7 +104,8 @@ def test_expiry_is_said_in_both_directions(store, tmp_path):
     store.compact(keep="20h")
     for day in (1, 3):
         store.run("sea", saved(tmp_path / f"day{day}", traffic(100, 4, day)))
-    assert "has expired" in store.trace_text("sea.events/0/0")
+    tree = store.trace_text("sea.events/0/0")
+    assert "has expired" in tree and "rests on expired rows, from sea.activity/0/" in tree
     ahead = store.trace("day1", forward=True)
     assert ahead["truncated"] and any("sea.messages have expired" in n for n in ahead["notes"])
     assert not store.trace("day3:1000", forward=True)["notes"]
@@ -168,7 +170,7 @@ def test_prov_is_read_by_the_prov_library(sea, bridged, start, forward):
     for activity in document.get_records(ProvActivity):
         assert activity.get_attribute("setting:fishing.min_km") == {0.5}
     assert {u.formal_attributes[1][1].localpart for u in document.get_records(ProvUsage)} == {
-        "files/" + hashlib.sha256(zones_geojson().encode()).hexdigest()
+        "files/" + hashlib.sha256(stripes()).hexdigest()
     }
     assert entities["trace"].get_attribute("wakeline:truncated") == {trace["truncated"]}
 

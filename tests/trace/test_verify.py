@@ -11,7 +11,7 @@ import wakeline
 from tests.stores import command, eventually, halves, lines_read, one, saved, traffic
 from tests.trace import tampering
 from tests.trace.tampering import opened, rewrite, with_one_change
-from wakeline import InputError
+from wakeline import CheckError, InputError
 from wakeline.api.proving import make_key
 from wakeline.runtime.timeline import Timeline
 from wakeline.sea.simulate import zones_geojson
@@ -35,7 +35,7 @@ def named(verdict):
 
 def assert_sound(store, **options):
     verdict = store.verify(**options)
-    assert verdict.problems == []
+    assert verdict.problems == [] and verdict.whole
     assert not any("could not be checked" in note for note in verdict.notes)
     return verdict
 
@@ -204,8 +204,9 @@ def test_a_store_without_the_newer_hashes_says_what_is_not_covered(small, tmp_pa
     with opened(store) as database:
         database.rows("DROP TABLE records; DROP TABLE digests; DROP TABLE expired")
     verdict = store.verify()
-    assert verdict.ok
+    assert verdict.ok and not verdict.whole
     assert "could not be checked" in verdict.notes[0]
+    assert list(verdict.lines())[-1].startswith("Nothing that could be checked has")
     load(store, tmp_path, traffic(6, 1, 4))
     assert_sound(store)
 
@@ -256,3 +257,18 @@ def test_keys_are_private_never_replaced_and_can_be_locked(small, tmp_path, keys
     monkeypatch.delenv("WAKELINE_KEY_PASSPHRASE")
     with pytest.raises(InputError, match="passphrase"):
         small.verify(sign=tmp_path / "head", key=locked)
+
+
+def test_a_reader_that_meets_a_damaged_batch_names_it(small, tmp_path):
+    store = copy_of(small, tmp_path / "copy")
+    store.compact()
+    id = one(store, "SELECT id FROM sea.activity WHERE shard = 0 AND sequence = 5")
+    with opened(store) as database:
+        chunk = Log(database).chunks("topic = 'sea.activity'")[0]
+        tampering.replace_content(database, chunk, tampering.content(database, chunk)[:300])
+    reads = dict.fromkeys((store.trace, store.replay, store.message), id)
+    for read, given in (reads | {store.sql: "FROM sea.activity"}).items():
+        with pytest.raises(
+            CheckError, match=r"sea\.activity/0/0 .* altered; see `wakeline verify`"
+        ):
+            read(given)

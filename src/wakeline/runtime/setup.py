@@ -86,7 +86,7 @@ class Setup:
     def build(
         self, pipeline: Pipeline, store: Path, say: Callable[[str], None], live: bool = False
     ) -> Sequence[Stage]:
-        return self.build_from(pipeline, partial(read_file, store), say, live)
+        return self.run_by(pipeline).build_from(pipeline, partial(read_file, store), say, live)
 
     def build_from(
         self, pipeline: Pipeline, read: Files, say: Callable[[str], None], live: bool = False
@@ -96,7 +96,8 @@ class Setup:
             role: [(name, read(sha256)) for name, sha256 in files]
             for role, files in self.reference.items()
         }
-        return pipeline.build(Context(self.settings_for(pipeline), reference, say, live))
+        settings = self.settings_for(pipeline)
+        return pipeline.build(Context(settings, reference, say, live, versions=self.stages))
 
 
 def setup_in_force(log: Log, pipeline: Pipeline, timeline: int, sequence: int) -> Setup:

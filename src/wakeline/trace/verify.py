@@ -1,5 +1,6 @@
 """Checks a whole store: rows against the ledger, records against their hashes, and files."""
 
+import errno
 import hashlib
 import json
 import os
@@ -67,6 +68,13 @@ def require_sound(verdict: Verdict) -> None:
         raise CheckError(f"{problem.what} has been {problem.kind}; see `wakeline verify`.")
 
 
+def blame_damage(database: Database, error: Exception) -> None:
+    """Raises CheckError if a reader may have failed because the store was altered."""
+    is_the_disks = isinstance(error, OSError) and error.errno not in (None, errno.ENOENT)
+    if not (is_the_disks or isinstance(error, apsw.Error | MemoryError)):
+        require_sound(verify_store(database, {}, Verdict())[0])
+
+
 def _places(database: Database, signed: Mapping[Place, Leaf]) -> list[Place]:
     """Every shard that anything speaks of, the largest first."""
     query = """
@@ -105,6 +113,7 @@ def _gather(shards: list[ShardCheck], verdict: Verdict) -> None:
             verdict.problems.append(Problem(kind, shard.name(span), why))
     counts = {"rows": sum(s.rows for s in shards), "shards": sum(bool(s.rows) for s in shards)}
     verdict.checked = counts | verdict.checked
+    verdict.whole &= not any(shard.uncovered for shard in shards)
     for count, what in (
         (sum(s.expired for s in shards), "have expired under the store's retention"),
         (sum(s.missed for s in shards), "lie in gaps that this follower has accepted"),
@@ -117,6 +126,7 @@ def _gather(shards: list[ShardCheck], verdict: Verdict) -> None:
 def _check_records(database: Database, verdict: Verdict) -> None:
     if not records.has_table(database, "records"):
         if database.value("SELECT 1 FROM timelines"):
+            verdict.whole = False
             verdict.notes.append(
                 "Loads, sources, views and snapshots have no hashes, as in a store that an "
                 "earlier release wrote, and could not be checked; its next run adds them."
