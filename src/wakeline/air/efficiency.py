@@ -9,7 +9,14 @@ import pyarrow.compute as pc
 from wakeline.air.charges import TOLL
 from wakeline.air.curves import CURVES, NODE, VALUES, Pool
 from wakeline.air.fleet import Fleet, fields_of
-from wakeline.air.flight_topics import EFFICIENCY, FLIGHTS, MATCHES, PHASES, REFERENCES
+from wakeline.air.flight_topics import (
+    EFFICIENCY,
+    FLIGHTS,
+    MATCHES,
+    NO_ALTITUDES,
+    PHASES,
+    REFERENCES,
+)
 from wakeline.air.horizontal import LEAST_KM
 from wakeline.air.indicators import ROW, SUMMARY, measure_flights
 from wakeline.air.reconstruction import FLIGHT, MATCH, Positions, World
@@ -168,10 +175,12 @@ def _flights(matches: pa.RecordBatch, summaries: Array) -> pa.RecordBatch:
     )  # fmt: skip
     texts = ["returns to its origin", "not seen en route", "made no headway en route"]
     columns["kea_reason"] = pa.array(texts).take(to_arrow(reasons, pa.int64()))
+    no_altitudes = pc.if_else(summaries["blind"], NO_ALTITUDES, None)
+    columns["fuel_reason"] = pc.coalesce(matches["fuel_reason"], no_altitudes)
     for reason, needs, text in (
         ("fuel_reason", ("vea_pct", "fea_pct", "cea_pct"), "too little flown en route to compare"),
         ("plan_reason", ("kep_pct",), "the plan has no en-route part"),
     ):
         lacks = np.isnan([summaries[name] for name in needs]).any(axis=0)
-        columns[reason] = pc.coalesce(matches[reason], pc.if_else(lacks, text, None))
+        columns[reason] = pc.coalesce(columns[reason], pc.if_else(lacks, text, None))
     return record_batch(FLIGHTS.columns, columns)

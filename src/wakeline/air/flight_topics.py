@@ -93,6 +93,7 @@ TOTALS = (
     "charges_eur geodesic_fuel_kg min_fuel_kg min_cost_eur mean_altitude_ft min_fuel_altitude_ft "
     "distance_km bridged_pct entry_km entry_lat entry_lon exit_km exit_lat exit_lon"
 )
+NO_ALTITUDES = "altitudes missing or too low for the speed"
 PHASES = [f"{phase}_{name}" for phase in ("climb", "descent") for name in PHASE_COLUMNS]
 FLIGHTS = Topic(
     "air.flights",

@@ -12,7 +12,7 @@ from wakeline.air.curves import CHARGES, COST, FUEL, GEODESIC, KM, MIN_FUEL, PLA
 from wakeline.air.flight_topics import INDICATORS, MARKS, PHASES, STATE, TOTALS
 from wakeline.air.fuel import CO2_PER_FUEL, cost_eur, degrees_of
 from wakeline.air.horizontal import LEAST_KM, excess_pct, spot
-from wakeline.air.reconstruction import Positions, World, advance, apply, is_charged
+from wakeline.air.reconstruction import Positions, World, advance, apply, is_blind, is_charged
 from wakeline.air.track_state import fields
 from wakeline.core.columns import SECOND_US, Array
 from wakeline.jit import inline, kernel
@@ -28,7 +28,7 @@ SUMMARY = np.dtype(
         *fields("i8", "start_time end_time positions"),
         *fields("f8", f"{INDICATORS} {TOTALS}"),
         ("phases", "f8", (len(PHASES),)),
-        *fields("?", "arrival_seen complete"),
+        *fields("?", "arrival_seen complete blind"),
     ],
     align=True,
 )
@@ -39,6 +39,8 @@ def _mean_altitudes_ft(flight: Any, best: Array) -> tuple[float, float]:
     """En route, of the flight and of the minimum-fuel trajectory beside it."""
     n, x = spot(flight.entry), hz.end_of_route(flight)
     if not flight.has_left or x.km - n.km < LEAST_KM or x.height_ft_km <= n.height_ft_km:
+        return math.nan, math.nan
+    if is_blind(flight):
         return math.nan, math.nan
     km, weighed = best[KM], best[WEIGHED]
     if flight.has_arrived:
@@ -55,7 +57,7 @@ def _compare(flight: Any, row: Any, world: World, charges_eur: float, has_landed
     row.match = flight.match
     row.flown_km, row.achieved_km = flown_km, achieved_km = hz.en_route_km(flight)
     row.kea_pct, row.kep_pct = excess_pct(flown_km, achieved_km, LEAST_KM), flight.kep_pct
-    fuel_kg = flight.burn.fuel_kg if flight.model >= 0 else math.nan
+    fuel_kg = flight.burn.fuel_kg if flight.model >= 0 and not is_blind(flight) else math.nan
     seconds = (flight.end_us - flight.burn_us) / SECOND_US
     cost = cost_eur(world.prices, fuel_kg, seconds, charges_eur)
     row.fuel_kg, row.co2_kg, row.cost_eur = fuel_kg, CO2_PER_FUEL * fuel_kg, cost
@@ -84,11 +86,12 @@ def _compare(flight: Any, row: Any, world: World, charges_eur: float, has_landed
 @kernel
 def _write_row(flight: Any, row: Any, world: World) -> None:
     _compare(flight, row, world, flight.charges_eur, False)
-    burn, known = flight.burn, 1.0 if flight.model >= 0 else math.nan
+    burn, known = flight.burn, math.nan if math.isnan(row.fuel_kg) else 1.0
     row.tas_kt, row.mass_kg = known * burn.tas_kt, known * burn.mass_kg
     row.fuel_flow_kg_h = known * 3600 * burn.flow_kg_s
-    row.climb_level_s = flight.climb[levels.LEVEL_S]
-    row.descent_level_s = flight.descent[levels.LEVEL_S]
+    known = math.nan if is_blind(flight) else 1.0
+    row.climb_level_s = known * flight.climb[levels.LEVEL_S]
+    row.descent_level_s = known * flight.descent[levels.LEVEL_S]
     row.partial = not flight.departure_seen
     row.standard_atmosphere, row.nearest_rates = flight.standard_atmosphere, flight.nearest_rates
 
@@ -117,9 +120,11 @@ def _summarise(flight: Any, is_over: bool, row: Any, world: World, spare_toll: A
     row.entry_lat, row.entry_lon = degrees_of(known * n.x, n.y, n.z)
     row.exit_lat, row.exit_lon = degrees_of(known * x.x, x.y, x.z)
     levels.count_level_offs(flight)
+    row.blind = is_blind(flight)
+    known = math.nan if row.blind else 1.0
     for at in range(len(levels.PHASE_COLUMNS)):
-        row.phases[at] = flight.climb[at]
-        row.phases[len(levels.PHASE_COLUMNS) + at] = flight.descent[at]
+        row.phases[at] = known * flight.climb[at]
+        row.phases[len(levels.PHASE_COLUMNS) + at] = known * flight.descent[at]
 
 
 @kernel

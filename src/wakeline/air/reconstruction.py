@@ -13,13 +13,17 @@ from wakeline.air.horizontal import Spot, keep, spot
 from wakeline.air.track_state import fields
 from wakeline.air.weather import Grids
 from wakeline.core.columns import SECOND_US, Array
-from wakeline.geo.sphere import unit_vector
+from wakeline.geo.sphere import KNOT_M_S, unit_vector
 from wakeline.jit import inline, kernel
 
 # The last few hundred kilometres are kept, since a destination may be learnt only on landing.
 _CRUMBS, _CRUMB_KM = 25, 16.0
 # Of the climb before a flight is first seen: its mean speed grows with the height reached.
 _CLIMB_KM_S, _CLIMB_KM_S_FT, _CLIMB_FT_S = 0.08, 3e-6, 50.0
+_STALE_ALTITUDE_S = 120.0
+# No airliner keeps up such a speed so low; its altitudes are metres, flight levels or zeros.
+_THICK_AIR_FT, _TOO_FAST_KM_S = 13_000.0, 400 * KNOT_M_S / 1000
+_BLIND_KM, _BLIND_SHARE = 50.0, 0.25
 
 # What a match tells the kernel. `ends` is the latitude and longitude of each airport.
 _TOLD = [
@@ -42,6 +46,7 @@ FLIGHT = np.dtype(
     [
         *fields("i8", "known positions start_us end_us burn_us parent_first parent_last"),
         *fields("f8", "lat lon speed_kt charges_eur crumb_km searched_km"),
+        *fields("f8", "altitude_s blind_km"),  # when it last had an altitude, and the way without
         *hz.PASSAGE,
         *_TOLD,
         *((name, "i4", (curves.CURVES + 1,)) for name in ("edges", "segments")),
@@ -88,6 +93,24 @@ class World(NamedTuple):
 def is_charged(flight: Any, world: World) -> bool:
     has_zones = world.tariff.rates_eur_m.shape[1] > 0
     return bool(has_zones and flight.model >= 0 and not math.isnan(flight.charges_eur))
+
+
+@inline
+def is_blind(flight: Any) -> bool:
+    """Whether too much was flown without a credible altitude to tell its fuel or levels."""
+    here = spot(flight.now)
+    most_km = max(_BLIND_KM, _BLIND_SHARE * (here.km - spot(flight.first).km))
+    return bool(math.isnan(here.altitude_ft) or flight.blind_km > most_km)
+
+
+@inline
+def _watch_altitude(flight: Any, a: Spot, b: Spot, own_ft: float) -> None:
+    if not math.isnan(own_ft):
+        flight.altitude_s = b.seconds
+    is_low = max(a.altitude_ft, b.altitude_ft) < _THICK_AIR_FT
+    is_fast = b.km - a.km > _TOO_FAST_KM_S * (b.seconds - a.seconds)
+    if b.seconds - flight.altitude_s > _STALE_ALTITUDE_S or (is_low and is_fast):
+        flight.blind_km += b.km - a.km
 
 
 @kernel
@@ -147,6 +170,7 @@ def advance(flight: Any, positions: Positions, row: int, world: World) -> None:
         levels.start_climb(flight, here)
     keep(here, flight.now)
     flight.positions += 1
+    _watch_altitude(flight, before, here, own_ft)
     if km - flight.crumb_km >= _CRUMB_KM:
         keep(here, flight.crumbs, flight.crumbs_dropped % _CRUMBS * hz.SPOT_FIELDS)
         flight.crumbs_dropped, flight.crumb_km = flight.crumbs_dropped + 1, km

@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from wakeline.air.flight_topics import NO_ALTITUDES
 from wakeline.air.views import RATIOS
 from wakeline.core.words import counted
 
@@ -96,6 +97,7 @@ def _remarks(found: dict[str, Any]) -> Iterator[str]:
         rows = [row for row in found["reasons"] if row["lacks"] == lacks]
         causes = ", ".join(f"{row['reason']} ({row['count']:,})" for row in rows)
         cure = "; --flights or --aircraft gives types" if "type unknown" in causes else ""
+        cure += "; name a column in metres `altitude_m`" if NO_ALTITUDES in causes else ""
         yield f"Flights without {lacks}: {causes}{cure}."
     if types := found["types"]:
         listed = ", ".join(types[:_SHOWN]) + (", …" if types[_SHOWN:] else "")
