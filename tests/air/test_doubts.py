@@ -38,3 +38,36 @@ def test_without_credible_altitudes_there_is_no_fuel_but_still_kea(truth, altitu
 def test_a_few_minutes_without_altitudes_change_little(truth):
     reports = [r | {"altitude_ft": None} if 300 < at < 360 else r for at, r in enumerate(CLEAN)]
     assert flight_of(reports)["fea_pct"] == pytest.approx(truth["fea_pct"], abs=0.1)
+
+
+def test_airports_of_another_continent_give_way_to_the_part_seen():
+    reports = journey(*ROUTE, **filed("KATL", "KBHM"))[150:550]
+    flight, untold = flight_of(reports), flight_of(journey(*ROUTE)[150:550])
+    assert (flight["origin"], flight["destination"]) == (None, None)
+    assert flight["fuel_reason"] == "the stated airports do not fit the track"
+    assert flight["kea_pct"] == untold["kea_pct"] < 5
+
+
+@pytest.mark.parametrize("unseen", [0, 380])
+def test_a_flight_lost_far_beyond_its_stated_destination_is_not_measured_against_it(unseen):
+    reports = journey("EHAM", "LEMD", **filed("EHAM", "EGLL"))[:600]
+    flight = flight_of(reports[:120] + reports[120 + unseen :])
+    assert (flight["origin"], flight["destination"], flight["fea_pct"]) == ("EHAM", None, None)
+    assert flight["kea_pct"] == pytest.approx(0, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("flown", "stated", "taxi"),
+    [
+        (("EHAM", (44, 0), "LEBL"), ("EHAM", "LEMD"), 0),
+        (("LEMD", (47, 2), "EGKK"), ("LEMD", "EGLL"), 5),
+        (ROUTE, ("LEMD", "EHAM"), 0),
+    ],
+    ids=["landing unseen", "to a neighbour", "the last leg's airports"],
+)
+def test_the_airports_really_used_replace_those_stated(flown, stated, taxi):
+    flight = flight_of(journey(*flown, taxi=taxi, **filed(*stated)))
+    assert (flight["origin"], flight["destination"]) == (flown[0], flown[-1])
+    assert flight["complete"] and flight["destination_from"] == "track"
+    flown_km, achieved_km = slow_kea(*flown)
+    assert flight["kea_pct"] == pytest.approx(100 * (flown_km / achieved_km - 1), abs=0.1)

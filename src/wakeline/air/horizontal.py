@@ -35,6 +35,7 @@ class Spot(NamedTuple):
 
 
 SPOT_FIELDS = len(Spot._fields)
+HOLE, SKIPPED = map(Spot._fields.index, ("hole_km", "skipped_km"))
 PASSAGE = [
     *fields("i8", "has_origin has_destination has_left has_arrived"),
     *((name, "f8", (3,)) for name in ("origin", "destination")),

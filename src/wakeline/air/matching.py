@@ -12,7 +12,7 @@ from wakeline.air.airports import Airport
 from wakeline.air.flight_topics import MATCHES, REFERENCES
 from wakeline.air.horizontal import TERMINAL_KM, measure_route
 from wakeline.air.library import Library, Lookahead, Request, place
-from wakeline.air.plans import ROUTES_TABLE, Facts, Plan
+from wakeline.air.plans import ROUTES_TABLE, Facts, Plan, is_astray
 from wakeline.air.references import Place
 from wakeline.air.report_topic import MARKERS
 from wakeline.air.track_state import CLIMB_FT, ENDINGS, PARTICULARS
@@ -28,6 +28,7 @@ Row = dict[str, Any]
 TRACK = "track"
 _LOW_FT = 4000.0  # above an airport; higher up, an aircraft may be bound for any of several
 _FIELD_KM, _KM_PER_FT, _FURTHEST_KM = 6.0, 0.006, 15.0
+_FROM_CRUISE_FT = 10_000.0  # nobody changes height by this much for a low pass
 _JUST_LEFT_US = 20 * MINUTE_US
 _FLOWN = (
     "aircraft_type", "type_from", "model", "substitute", "start_mass_kg", "weather",
@@ -99,7 +100,12 @@ class MatchStage:
         )
         said = {name: leg[name] for name in PARTICULARS}
         down_at = is_down and (leg["on_ground"] or leg["time"])
-        asked = repr((*said.values(), has_climbed, down_at))
+        left_low, ends_low = (
+            _below(leg[name], leg["peak_ft"], _FROM_CRUISE_FT)
+            for name in ("first_altitude_ft", "altitude_ft")
+        )
+        lost_at = leg["status"] != "airborne" and not leg["on_ground"] and leg["time"]
+        asked = repr((*said.values(), has_climbed, left_low, down_at, lost_at))
         has_plan = bool(known.get("plan_file"))
         if known.get("asked") == asked and (has_plan or known["edition"] == self._library.edition):
             return dict(known), None
@@ -108,24 +114,30 @@ class MatchStage:
         facts = self._library.plans.facts(leg["first_time"], **said, lat=first[0], lon=first[1])
         if has_plan and not facts.plan and known["edition"] != self._library.edition:
             return dict(known), None  # its file has been taken away
+        stated, facts = facts, _credible(facts, first, last if lost_at else first)
         left = has_climbed and self._airport_at(
             *first, leg["first_altitude_ft"], leg["from_ground"]
         )
-        if left and _overrules(left, facts.origin, facts.origin_from, leg["from_ground"]):
+        if left and _overrules(left, facts.origin, facts.origin_from, leg["from_ground"], left_low):
             if facts.origin and facts.destination_from == ROUTES_TABLE:  # it has gone stale
                 facts = replace(facts, destination=None, destination_code=None)
                 facts = replace(facts, destination_from=None)
             facts = replace(facts, origin=left, origin_code=left.code, origin_from=TRACK)
         end = is_down and self._airport_at(*last, leg["altitude_ft"], leg["on_ground"])
-        if end and _overrules(end, facts.destination, facts.destination_from, leg["on_ground"]):
+        if end and _overrules(
+            end, facts.destination, facts.destination_from, leg["on_ground"], ends_low
+        ):
             facts = replace(facts, destination=end, destination_code=end.code)
             facts = replace(facts, destination_from=TRACK)
 
-        row = said | {"asked": asked, "edition": self._library.edition} | _described(facts)
+        row = said | {"asked": asked, "edition": self._library.edition} | _described(facts, stated)
         row["departure_seen"] = _is_near(facts.origin, *first)
         if not facts.plan and len(self._library.plans):
             row["plan_reason"] = "no plan matches"
-        return row, self._fly(row, leg, facts, known)
+        request = self._fly(row, leg, facts, known)
+        if stated.destination and not facts.destination and facts.aircraft_type:
+            row["fuel_reason"] = "the stated airports do not fit the track"
+        return row, request
 
     def _airport_at(
         self, lat: float, lon: float, altitude_ft: float | None, on_ground: bool
@@ -213,22 +225,38 @@ def _batch(rows: list[Row], schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_struct_array(pa.array(rows, pa.struct(schema)))
 
 
-def _below(altitude_ft: float | None, peak_ft: float) -> bool:
-    return altitude_ft is not None and altitude_ft + CLIMB_FT <= peak_ft
+def _below(altitude_ft: float | None, peak_ft: float, by_ft: float = CLIMB_FT) -> bool:
+    return altitude_ft is not None and altitude_ft + by_ft <= peak_ft
 
 
 def _is_near(airport: Airport | None, lat: float, lon: float, km: float = TERMINAL_KM) -> bool:
     return airport is not None and distance_m(airport.lat, airport.lon, lat, lon) <= 1000 * km
 
 
-def _overrules(seen: Airport, stated: Airport | None, source: str | None, on_ground: bool) -> bool:
+def _credible(facts: Facts, first: tuple[float, float], last: tuple[float, float]) -> Facts:
+    """Without the airports that a track was found, or lost, too far from to be flying between."""
+    origin, destination = facts.origin, facts.destination
+    if not origin or not destination or origin == destination:
+        return facts
+    if is_astray(origin, destination, *first):
+        facts = replace(facts, origin=None, origin_code=None, origin_from=None)
+    elif not is_astray(origin, destination, *last):
+        return facts
+    return replace(facts, destination=None, destination_code=None, destination_from=None)
+
+
+def _overrules(
+    seen: Airport, stated: Airport | None, source: str | None, on_ground: bool, is_steep: bool
+) -> bool:
     """Flights divert and tables go stale, but a low pass is weaker evidence than a plan."""
     if stated is None:
         return True
-    return (on_ground or source == ROUTES_TABLE) and not _is_near(stated, seen.lat, seen.lon)
+    if on_ground:
+        return not _is_near(stated, seen.lat, seen.lon, _FURTHEST_KM)
+    return (is_steep or source == ROUTES_TABLE) and not _is_near(stated, seen.lat, seen.lon)
 
 
-def _described(facts: Facts) -> Row:
+def _described(facts: Facts, stated: Facts) -> Row:
     names = "callsign airline aircraft_type registration type_from origin_from destination_from"
     row = {name: getattr(facts, name) for name in names.split()}
     for end in ("origin", "destination"):
@@ -243,7 +271,7 @@ def _described(facts: Facts) -> Row:
             row[f"plan_{name}"] = None if math.isnan(value := getattr(plan, name)) else value
         if not plan.route:
             row["plan_reason"] = "the plan has no route"
-        elif TRACK in (facts.origin_from, facts.destination_from):
+        elif (facts.origin, facts.destination) != (stated.origin, stated.destination):
             row["plan_reason"] = "flown between other airports than planned"
         else:
             row["plan_flown_km"], row["plan_achieved_km"] = _planned_km(plan, facts)

@@ -261,7 +261,7 @@ class Plans:
         before_m = distance_m(start.lat, start.lon, seen.lat, seen.lon)
         after_m = distance_m(end.lat, end.lon, seen.lat, seen.lon)
         detour_m = before_m + after_m - direct_m
-        return (before_m, after_m, detour_m) if detour_m <= direct_m + _SPARE_M else None
+        return None if is_astray(start, end, seen.lat, seen.lon) else (before_m, after_m, detour_m)
 
     def _airframe(self, icao24: str | None, registration: str | None) -> tuple[str | None, ...]:
         for name, value in (("icao24", icao24), ("registration", registration)):
@@ -281,6 +281,12 @@ class Plans:
                     legs.append((round(way[2] + way[0] / 100), leg))
         best = {leg for cost, leg in legs if cost == min(legs)[0]}
         return best.pop() if len(best) == 1 else (None, None)
+
+
+def is_astray(start: Airport, end: Airport, lat: float, lon: float) -> bool:
+    """Whether no flight between two airports would pass a place."""
+    by_way_m = distance_m(start.lat, start.lon, lat, lon) + distance_m(end.lat, end.lon, lat, lon)
+    return by_way_m > 2 * distance_m(start.lat, start.lon, end.lat, end.lon) + _SPARE_M
 
 
 def _differ(one: str | None, other: str | None) -> bool:

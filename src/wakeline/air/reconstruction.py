@@ -219,6 +219,17 @@ def _retrace(flight: Any, new_origin: bool, new_destination: bool) -> None:
 
 
 @inline
+def _forget_headway(flight: Any) -> None:
+    """What holes achieved was measured towards another destination, so they count as direct."""
+    for points in (flight.entry, flight.now):
+        if points[hz.HOLE] > 0:
+            points[hz.SKIPPED] = points[hz.HOLE]
+    for at in range(0, len(flight.crumbs), hz.SPOT_FIELDS):
+        if flight.crumbs[at + hz.HOLE] > 0:
+            flight.crumbs[at + hz.SKIPPED] = flight.crumbs[at + hz.HOLE]
+
+
+@inline
 def _start_engines(flight: Any, world: World) -> None:
     """References start at the airport, so a flight seen a little later is flown from there."""
     here = spot(flight.now)
@@ -251,6 +262,8 @@ def apply(flight: Any, match: Any, world: World) -> None:
         (flight.type_word, flight.mass_kg) != (match.type_word, match.mass_kg)
         or (match.from_departure and (new_origin or not flight.from_departure))
     )
+    if new_destination and flight.has_destination:
+        _forget_headway(flight)
     flight.type_word, flight.model, flight.mass_kg = match.type_word, match.model, match.mass_kg
     flight.forecast, flight.forecast_us = match.forecast, match.forecast_us
     flight.period, flight.departure_us = match.period, match.departure_us
