@@ -71,3 +71,12 @@ def test_the_airports_really_used_replace_those_stated(flown, stated, taxi):
     assert flight["complete"] and flight["destination_from"] == "track"
     flown_km, achieved_km = slow_kea(*flown)
     assert flight["kea_pct"] == pytest.approx(100 * (flown_km / achieved_km - 1), abs=0.1)
+
+
+def test_a_return_seen_only_near_home_is_another_flight_despite_the_same_id():
+    out = journey("UUEE", "EDDF", flight_key="1", **filed("UUEE", "EDDF"))
+    start_s = out[-1]["time"] - START_S + 3300
+    back = journey("EDDF", "UUEE", start_s=start_s, flight_key="1", **filed("UUEE", "EDDF"))
+    flights = analyse(out + back[-120:]).flights
+    assert len(flights) == 2 and flights[0]["complete"]
+    assert flights[0]["fuel_kg"] == flight_of(out)["fuel_kg"]

@@ -27,6 +27,7 @@ _BELIEVED = 3  # a callsign heard fewer times in a row may be another aircraft's
 _STALE_US = 5 * MINUTE_US
 _LINGERS_US = 30 * MINUTE_US  # the last flight's callsign or route, after take-off
 _DOWN_AND_UP_FT_S = 3000 / 60
+_LOW_FT = 10_000.0
 
 
 @inline
@@ -61,7 +62,9 @@ def is_next_flight(craft: Any, last: Fix, fix: Fix, limits: Limits) -> bool:
         return False
     # Thin air cannot be flown slowly, which gives a speed even to a track that has shown none.
     top_kt = min(max(craft.top_kt, 100 + craft.peak_ft / 100), 450.0)
-    spare_s = apart_s(last, fix) - apart_m(last, fix) / (0.7 * top_kt * KNOT_M_S)
+    # One that had come down from its cruise was landing, and gets no allowance for a slow gap.
+    pace = 1.0 if craft.altitude_ft < min(_LOW_FT, craft.peak_ft - _LOW_FT) else 0.7
+    spare_s = apart_s(last, fix) - apart_m(last, fix) / (pace * top_kt * KNOT_M_S)
     if renamed:
         return bool(spare_s > limits.turnaround_s / 3)
     heights_ft = craft.altitude_ft + (fix.altitude_ft if fix.altitude_ft > 0 else 0.0)
