@@ -80,3 +80,10 @@ def test_a_return_seen_only_near_home_is_another_flight_despite_the_same_id():
     flights = analyse(out + back[-120:]).flights
     assert len(flights) == 2 and flights[0]["complete"]
     assert flights[0]["fuel_kg"] == flight_of(out)["fuel_kg"]
+
+
+@pytest.mark.parametrize("seen", [CLEAN[:30] + CLEAN[380:], CLEAN[:350] + CLEAN[-20:]])
+def test_an_unseen_climb_or_descent_is_not_spread_over_the_cruise(truth, seen):
+    flight = flight_of(seen)
+    assert flight["vea_pct"] == pytest.approx(truth["vea_pct"], abs=2.5)
+    assert flight["fuel_kg"] == pytest.approx(truth["fuel_kg"], rel=0.03)

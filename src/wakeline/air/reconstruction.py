@@ -8,7 +8,7 @@ import numpy as np
 from wakeline.air import curves, levels
 from wakeline.air import horizontal as hz
 from wakeline.air.charges import TOLL, Tariff, start_toll, toll_step
-from wakeline.air.fuel import BURN, Prices, burn_step, start_burn
+from wakeline.air.fuel import BURN, Prices, burn_step, degrees_of, start_burn
 from wakeline.air.horizontal import Spot, keep, spot
 from wakeline.air.track_state import fields
 from wakeline.air.weather import Grids
@@ -20,6 +20,7 @@ from wakeline.jit import inline, kernel
 _CRUMBS, _CRUMB_KM = 25, 16.0
 # Of the climb before a flight is first seen: its mean speed grows with the height reached.
 _CLIMB_KM_S, _CLIMB_KM_S_FT, _CLIMB_FT_S = 0.08, 3e-6, 50.0
+_GREAT_CHANGE_FT, _SLOPE_FT_KM = 10_000.0, 140.0  # 35,000 ft take 250 km, up or down
 _STALE_ALTITUDE_S = 120.0
 # No airliner keeps up such a speed so low; its altitudes are metres, flight levels or zeros.
 _THICK_AIR_FT, _TOO_FAST_KM_S = 13_000.0, 400 * KNOT_M_S / 1000
@@ -134,10 +135,35 @@ def _fly_on(flight: Any, altitude_ft: float, world: World) -> None:
 
 
 @inline
+def _sloping_share(a: Spot, b: Spot) -> float:
+    """Of a step far longer than its climb or descent takes, the share that does take. Else 0."""
+    change_ft = abs(b.altitude_ft - a.altitude_ft)
+    is_long = _GREAT_CHANGE_FT < change_ft < _SLOPE_FT_KM * (b.km - a.km)
+    return change_ft / _SLOPE_FT_KM / (b.km - a.km) if is_long else 0.0
+
+
+@kernel
+def _fly_to_top(flight: Any, a: Spot, b: Spot, world: World) -> None:
+    """An aircraft climbs at the start of a long gap, and descends at its end."""
+    share = _sloping_share(a, b)
+    share = share if b.altitude_ft > a.altitude_ft else 1 - share
+    x, y, z = hz.along(a, b, share)
+    lat, lon = degrees_of(x, y, z)
+    time_us = flight.end_us - np.int64((1 - share) * (b.seconds - a.seconds) * SECOND_US)
+    burn_step(
+        world.models[flight.model], world.grids, flight.forecast, flight.burn, time_us, lat, lon,
+        max(a.altitude_ft, b.altitude_ft), math.nan,
+    )  # fmt: skip
+
+
+@inline
 def _next_spot(flight: Any, a: Spot, b: Spot, positions: Positions, row: int) -> Spot:
     """Add a step to what `a` has summed. `b` has only its own place, distance, time and height."""
     step_km, altitude_ft = b.km - a.km, a.altitude_ft if math.isnan(b[5]) else b.altitude_ft
     mean_ft = altitude_ft if math.isnan(a.altitude_ft) else (a.altitude_ft + altitude_ft) / 2
+    share = _sloping_share(a, b)
+    if share:
+        mean_ft += (1 - share) * abs(altitude_ft - a.altitude_ft) / 2
     has_ends = flight.has_origin and flight.has_destination
     is_left_out = positions.jumped[row] or (positions.after_hole[row] and has_ends)
     return Spot(
@@ -184,6 +210,8 @@ def advance(flight: Any, positions: Positions, row: int, world: World) -> None:
     if flight.model >= 0:
         if positions.jumped[row]:  # no fuel is burnt on the leap
             flight.burn.x, flight.burn.y, flight.burn.z = x, y, z
+        elif _sloping_share(before, here):
+            _fly_to_top(flight, before, here, world)
         _fly_on(flight, own_ft, world)
 
 
