@@ -87,3 +87,15 @@ def test_an_unseen_climb_or_descent_is_not_spread_over_the_cruise(truth, seen):
     flight = flight_of(seen)
     assert flight["vea_pct"] == pytest.approx(truth["vea_pct"], abs=2.5)
     assert flight["fuel_kg"] == pytest.approx(truth["fuel_kg"], rel=0.03)
+
+
+def test_sparse_positions_with_nothing_else_are_a_flight(truth):
+    bare = dict.fromkeys(("altitude_ft", "ground_speed_kt", "on_ground"))
+    flight = flight_of([report | bare for report in CLEAN[::30]])
+    assert flight["kea_pct"] == pytest.approx(truth["kea_pct"], abs=0.3)
+
+
+def test_a_flight_seen_only_on_either_side_of_a_hole_has_no_kea():
+    reports = journey(*ROUTE, **filed("EHAM", "LEMD"))
+    flight = flight_of([reports[5], reports[450]])
+    assert (flight["kea_pct"], flight["kea_reason"]) == (None, "not seen en route")

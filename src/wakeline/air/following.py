@@ -110,6 +110,12 @@ def _accept(craft: Any, fix: Fix, onward_kt: float, jumped: bool, limits: Limits
     speed_kt = fix.speed_kt
     if math.isnan(speed_kt):
         speed_kt = craft.chord_kt if craft.chord_s * SECOND_US <= _CONFIRM_US else onward_kt
+    if (
+        math.isnan(speed_kt)
+        and math.isnan(fix.altitude_ft)
+        and craft.chord_kt > cleaning.CANNOT_HOVER_KT
+    ):
+        speed_kt = craft.chord_kt  # nothing else shows that a sparse track is in the air
 
     before = craft.phase
     if before == ts.AIRBORNE:

@@ -56,7 +56,8 @@ def _compare(flight: Any, row: Any, world: World, charges_eur: float, has_landed
     row.parent_first, row.parent_last = flight.parent_first, flight.parent_last
     row.match = flight.match
     row.flown_km, row.achieved_km = flown_km, achieved_km = hz.en_route_km(flight)
-    row.kea_pct, row.kep_pct = excess_pct(flown_km, achieved_km, LEAST_KM), flight.kep_pct
+    row.kea_pct = excess_pct(flown_km, achieved_km, LEAST_KM if flown_km >= LEAST_KM else math.inf)
+    row.kep_pct = flight.kep_pct
     fuel_kg = flight.burn.fuel_kg if flight.model >= 0 and not is_blind(flight) else math.nan
     seconds = (flight.end_us - flight.burn_us) / SECOND_US
     cost = cost_eur(world.prices, fuel_kg, seconds, charges_eur)
