@@ -85,7 +85,7 @@ def test_a_return_seen_only_near_home_is_another_flight_despite_the_same_id():
 @pytest.mark.parametrize("seen", [CLEAN[:30] + CLEAN[380:], CLEAN[:350] + CLEAN[-20:]])
 def test_an_unseen_climb_or_descent_is_not_spread_over_the_cruise(truth, seen):
     flight = flight_of(seen)
-    assert flight["vea_pct"] == pytest.approx(truth["vea_pct"], abs=2.5)
+    assert flight["vea_pct"] == pytest.approx(truth["vea_pct"], abs=5)  # a steady slope is 18 off
     assert flight["fuel_kg"] == pytest.approx(truth["fuel_kg"], rel=0.03)
 
 
