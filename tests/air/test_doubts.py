@@ -1,8 +1,13 @@
 """Flights whose altitudes, stated airports or ids are not to be trusted."""
 
+import csv
+from importlib.util import find_spec
+from pathlib import Path
+
 import pytest
 
-from tests.air.journeys import START_S, analyse, filed, flight_of, journey, slow_kea
+from tests.air.journeys import START_S, analyse, filed, flight_of, journey, km, slow_kea, vector
+from wakeline.air.airports import Airports
 
 ROUTE = ("EHAM", (47, 2), "LEMD")
 CLEAN = journey(*ROUTE, **filed("EHAM", "LEMD"))
@@ -99,3 +104,16 @@ def test_a_flight_seen_only_on_either_side_of_a_hole_has_no_kea():
     reports = journey(*ROUTE, **filed("EHAM", "LEMD"))
     flight = flight_of([reports[5], reports[450]])
     assert (flight["kea_pct"], flight["kea_reason"]) == (None, "not seen en route")
+
+
+def test_the_airports_of_western_europe_are_where_openap_has_them():
+    path = Path(find_spec("openap").origin).parent / "data/nav/airports.csv"
+    airports, checked = Airports.read(), 0
+    for row in csv.DictReader(path.read_text(encoding="utf-8").splitlines()):
+        if row["icao"][:2] in ("EB", "EL", "EH", "ED", "LF") and (
+            own := airports.find(row["icao"])
+        ):
+            apart_km = km(vector(own.lat, own.lon), vector(float(row["lat"]), float(row["lon"])))
+            assert apart_km < 6, row["icao"]
+            checked += 1
+    assert checked > 300 and airports.find("BRU") == airports.nearest(50.9, 4.46, 6)

@@ -22,6 +22,19 @@ from wakeline.tables.records import Records
 
 # Codes that archives still have, and what the same airport is now called.
 _FORMER = {"OKBK": "OKKK", "SXF": "EDDB", "TSE": "UACC", "KIV": "LUKK", "FRU": "UCFM"}
+# The package has the first seven 15 to 42 km out, their minutes and seconds taken for decimals.
+# The last two have closed, but archives have them.
+_CORRECTED = (
+    ("EBAW", "ANR", "Antwerp", 39.0, 51.1894, 4.4603),
+    ("EBBR", "BRU", "Brussels", 175.0, 50.9014, 4.4844),
+    ("EBCI", "CRL", "Brussels South Charleroi", 606.0, 50.4600, 4.4528),
+    ("EBKT", "KJK", "Kortrijk-Wevelgem", 55.0, 50.8186, 3.2092),
+    ("EBLG", "LGG", "Liege", 651.0, 50.6364, 5.4428),
+    ("EBOS", "OST", "Ostend-Bruges", 7.0, 51.1989, 2.8622),
+    ("ELLX", "LUX", "Luxembourg", 1234.0, 49.6233, 6.2044),
+    ("VDPP", "PNH", "Phnom Penh", 40.0, 11.5466, 104.8441),
+    ("VDSR", "REP", "Siem Reap", 60.0, 13.4107, 103.8130),
+)
 _MINOR_FIELD_KM = 8.0  # how much nearer an airfield with no IATA code must be, to be preferred
 _COLUMNS = (
     fields.text("icao", "icao_code ident code airport", required=True),
@@ -109,7 +122,10 @@ def _published() -> pa.Table:
     types = {column.name: column.type for column in _COLUMNS}
     options = pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types))
     with package_files("airportsdata").joinpath("airports.csv").open("rb") as file:
-        return pyarrow.csv.read_csv(file, convert_options=options)
+        table = pyarrow.csv.read_csv(file, convert_options=options)
+    return pa.concat_tables(
+        [table, pa.table([list(c) for c in zip(*_CORRECTED, strict=True)], schema=table.schema)]
+    )
 
 
 class _Overrides(TableReader):
