@@ -34,7 +34,8 @@ timezone_option = click.option(
 input_format_option = click.option(
     "--input-format",
     metavar="FORMAT",
-    help="nmea, tdm, csv or jsonl. Default: told from the content.",
+    help="nmea, tdm, csv or jsonl; for aircraft also sbs, beast, avr, json, cpr, so6 or allft. "
+    "Default: told from the content.",
 )
 output_option = click.option(
     "-o", "--output", type=click.Path(dir_okay=False, path_type=Path),
