@@ -22,8 +22,8 @@ from wakeline.tables.records import Records
 
 # Codes that archives still have, and what the same airport is now called.
 _FORMER = {"OKBK": "OKKK", "SXF": "EDDB", "TSE": "UACC", "KIV": "LUKK", "FRU": "UCFM"}
-# The package has the first seven 15 to 42 km out, their minutes and seconds taken for decimals.
-# The last two have closed, but archives have them.
+# The package has those of Belgium and Luxembourg up to 42 km out, with minutes and seconds
+# taken for decimals. The last two have closed, but archives have them.
 _CORRECTED = (
     ("EBAW", "ANR", "Antwerp", 39.0, 51.1894, 4.4603),
     ("EBBR", "BRU", "Brussels", 175.0, 50.9014, 4.4844),
@@ -31,6 +31,15 @@ _CORRECTED = (
     ("EBKT", "KJK", "Kortrijk-Wevelgem", 55.0, 50.8186, 3.2092),
     ("EBLG", "LGG", "Liege", 651.0, 50.6364, 5.4428),
     ("EBOS", "OST", "Ostend-Bruges", 7.0, 51.1989, 2.8622),
+    ("EBBE", "", "Beauvechain", 362.0, 50.7578, 4.7669),
+    ("EBBL", "", "Kleine Brogel", 192.0, 51.1683, 5.4700),
+    ("EBBX", "", "Jehonville", 1503.0, 49.8917, 5.2239),
+    ("EBCV", "", "Chievres", 194.0, 50.5758, 3.8311),
+    ("EBFN", "", "Koksijde", 11.0, 51.0903, 2.6528),
+    ("EBFS", "", "Florennes", 927.0, 50.2433, 4.6458),
+    ("EBSU", "", "Saint-Hubert", 1922.0, 50.0342, 5.4400),
+    ("EBUL", "", "Ursel", 67.0, 51.1442, 3.4756),
+    ("EBWE", "", "Weelde", 97.0, 51.3942, 4.9592),
     ("ELLX", "LUX", "Luxembourg", 1234.0, 49.6233, 6.2044),
     ("VDPP", "PNH", "Phnom Penh", 40.0, 11.5466, 104.8441),
     ("VDSR", "REP", "Siem Reap", 60.0, 13.4107, 103.8130),
