@@ -115,3 +115,11 @@ def test_the_airports_of_the_low_countries_are_where_openap_has_them():
             assert apart_km < 6, row["icao"]
             checked += 1
     assert checked > 30 and airports.find("BRU") == airports.nearest(50.9, 4.46, 6)
+
+
+@pytest.mark.parametrize(
+    ("part", "ends"), [(slice(300), ("EHAM", None)), (slice(300, None), (None, "LEMD"))]
+)
+def test_half_a_flight_under_the_last_legs_airports_is_not_circular(part, ends):
+    flight = flight_of(journey(*ROUTE, taxi=5, **filed("LEMD", "EHAM"))[part])
+    assert (flight["origin"], flight["destination"]) == ends and 0 <= flight["kea_pct"] < 3

@@ -119,7 +119,8 @@ class MatchStage:
             *first, leg["first_altitude_ft"], leg["from_ground"]
         )
         if left and _overrules(left, facts.origin, facts.origin_from, leg["from_ground"], left_low):
-            if facts.origin and facts.destination_from == ROUTES_TABLE:  # it has gone stale
+            is_last_legs = facts.origin and left == facts.destination
+            if is_last_legs or (facts.origin and facts.destination_from == ROUTES_TABLE):  # stale
                 facts = replace(facts, destination=None, destination_code=None)
                 facts = replace(facts, destination_from=None)
             facts = replace(facts, origin=left, origin_code=left.code, origin_from=TRACK)
@@ -127,6 +128,8 @@ class MatchStage:
         if end and _overrules(
             end, facts.destination, facts.destination_from, leg["on_ground"], ends_low
         ):
+            if end == facts.origin and not _is_near(end, *first):  # this is the way back
+                facts = replace(facts, origin=None, origin_code=None, origin_from=None)
             facts = replace(facts, destination=end, destination_code=end.code)
             facts = replace(facts, destination_from=TRACK)
 
