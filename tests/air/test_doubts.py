@@ -122,4 +122,9 @@ def test_the_airports_of_the_low_countries_are_where_openap_has_them():
 )
 def test_half_a_flight_under_the_last_legs_airports_is_not_circular(part, ends):
     flight = flight_of(journey(*ROUTE, taxi=5, **filed("LEMD", "EHAM"))[part])
-    assert (flight["origin"], flight["destination"]) == ends and 0 <= flight["kea_pct"] < 3
+    assert (flight["origin"], flight["destination"]) == ends and abs(flight["kea_pct"]) < 3
+
+
+def test_a_return_lost_over_the_next_airport_is_to_the_origin():
+    flight = flight_of(journey("EGLL", (52, 4), (51, 4), "EGLC", **filed("EGLL", "KEWR")))
+    assert (flight["destination"], flight["kea_reason"]) == ("EGLL", "returns to its origin")

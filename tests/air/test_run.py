@@ -45,7 +45,8 @@ def test_the_european_day_is_cleaned_and_its_complete_flights_have_every_indicat
         """SELECT count(*), 100 * (sum(flown_km) / sum(achieved_km) - 1), max(kea_pct),
                   count(kea_pct + vea_pct + fea_pct + cea_pct) FROM air.flights WHERE complete""",
     )
-    assert count == pytest.approx(2952, rel=0.03) and whole > 0.99 * count
+    # Beyond the 2,952 are flights split from another, and those whose stated airports were wrong.
+    assert count == pytest.approx(2952, rel=0.04) and whole > 0.99 * count
     assert kea_pct == pytest.approx(3.2, abs=0.4) and worst_pct < 100
     judged = one(store, "SELECT (FROM air.positions SELECT count(*)) + count(*) FROM air.dropped")
     assert judged == one(store, "SELECT count(lat) FROM air.reports")

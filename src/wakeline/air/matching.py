@@ -125,6 +125,8 @@ class MatchStage:
                 facts = replace(facts, destination_from=None)
             facts = replace(facts, origin=left, origin_code=left.code, origin_from=TRACK)
         end = is_down and self._airport_at(*last, leg["altitude_ft"], leg["on_ground"])
+        if end and not leg["on_ground"] and _is_back(stated, end):
+            end = stated.origin
         if end and _overrules(
             end, facts.destination, facts.destination_from, leg["on_ground"], ends_low
         ):
@@ -246,6 +248,12 @@ def _credible(facts: Facts, first: tuple[float, float], last: tuple[float, float
     elif not is_astray(origin, destination, *last):
         return facts
     return replace(facts, destination=None, destination_code=None, destination_from=None)
+
+
+def _is_back(stated: Facts, seen: Airport) -> bool:
+    """An approach to the stated origin passes low over its neighbours."""
+    is_due = not stated.destination or _is_near(stated.destination, seen.lat, seen.lon)
+    return not is_due and _is_near(stated.origin, seen.lat, seen.lon)
 
 
 def _overrules(
