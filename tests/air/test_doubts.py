@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.air.flying import are
 from tests.air.journeys import START_S, analyse, filed, flight_of, journey, km, slow_kea, vector
 from wakeline.air.airports import Airports
 
@@ -128,3 +129,19 @@ def test_half_a_flight_under_the_last_legs_airports_is_not_circular(part, ends):
 def test_a_return_lost_over_the_next_airport_is_to_the_origin():
     flight = flight_of(journey("EGLL", (52, 4), (51, 4), "EGLC", **filed("EGLL", "KEWR")))
     assert (flight["destination"], flight["kea_reason"]) == ("EGLL", "returns to its origin")
+
+
+def test_a_type_learnt_after_leaving_catches_up_or_gives_no_fuel():
+    zones = {"charges": are(EH=(51, 2, 54, 7), LF=(43, -2, 51, 7))}
+    zones["rates"] = [("rates.csv", b"zone,unit_rate_eur\nEH,60\nLF,70\n")]
+
+    def learnt(after):
+        untyped = [r | {"aircraft_type": None} for r in CLEAN[:after]]
+        return flight_of(untyped + CLEAN[after:], **zones)
+
+    at_once, soon, late = learnt(0), learnt(160), learnt(300)
+    for name in ("fuel_kg", "charges_eur", "cost_eur"):
+        assert soon[name] == pytest.approx(at_once[name], rel=0.01) and late[name] is None
+    for name in ("vea_pct", "fea_pct", "cea_pct"):
+        assert soon[name] == pytest.approx(at_once[name], abs=1)
+    assert late["fuel_reason"] == "type or origin learnt only after departure"

@@ -51,6 +51,12 @@ def _mean_altitudes_ft(flight: Any, best: Array) -> tuple[float, float]:
 
 
 @inline
+def _is_late(flight: Any) -> bool:
+    """What is counted only from when the type was learnt would pass for the whole flight's."""
+    return bool(flight.departure_seen and not flight.from_departure)
+
+
+@inline
 def _compare(flight: Any, row: Any, world: World, charges_eur: float, has_landed: bool) -> None:
     here, ref = spot(flight.now), world.readings
     row.parent_first, row.parent_last = flight.parent_first, flight.parent_last
@@ -58,7 +64,8 @@ def _compare(flight: Any, row: Any, world: World, charges_eur: float, has_landed
     row.flown_km, row.achieved_km = flown_km, achieved_km = hz.en_route_km(flight)
     row.kea_pct = excess_pct(flown_km, achieved_km, LEAST_KM if flown_km >= LEAST_KM else math.inf)
     row.kep_pct = flight.kep_pct
-    fuel_kg = flight.burn.fuel_kg if flight.model >= 0 and not is_blind(flight) else math.nan
+    has_fuel = flight.model >= 0 and not (_is_late(flight) or is_blind(flight))
+    fuel_kg = flight.burn.fuel_kg if has_fuel else math.nan
     seconds = (flight.end_us - flight.burn_us) / SECOND_US
     cost = cost_eur(world.prices, fuel_kg, seconds, charges_eur)
     row.fuel_kg, row.co2_kg, row.cost_eur = fuel_kg, CO2_PER_FUEL * fuel_kg, cost
@@ -107,7 +114,9 @@ def _summarise(flight: Any, is_over: bool, row: Any, world: World, spare_toll: A
         toll_step(tariff, flight.period, spare_toll[0], flight.ends[2], flight.ends[3], world.found)
         charges_eur = flight.weight * end_toll(tariff, flight.period, spare_toll[0])
     _compare(flight, row, world, charges_eur, row.arrival_seen)
-    row.charges_eur = charges_eur if is_charged(flight, world) else math.nan
+    row.charges_eur = (
+        charges_eur if is_charged(flight, world) and not _is_late(flight) else math.nan
+    )
     row.mean_altitude_ft, row.min_fuel_altitude_ft = _mean_altitudes_ft(flight, ref[MIN_FUEL])
     row.geodesic_fuel_kg, row.min_fuel_kg = ref[GEODESIC, FUEL], ref[MIN_FUEL, FUEL]
     row.min_cost_eur = ref[curves.MIN_COST, COST]

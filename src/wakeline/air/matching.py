@@ -30,6 +30,7 @@ _LOW_FT = 4000.0  # above an airport; higher up, an aircraft may be bound for an
 _FIELD_KM, _KM_PER_FT, _FURTHEST_KM = 6.0, 0.006, 15.0
 _FROM_CRUISE_FT = 10_000.0  # nobody changes height by this much for a low pass
 _JUST_LEFT_US = 20 * MINUTE_US
+_REMEMBERED_US = 30 * MINUTE_US  # about as far back as the efficiency stage can fly a track again
 _FLOWN = (
     "aircraft_type", "type_from", "model", "substitute", "start_mass_kg", "weather",
     "weather_sha256", "forecast_time", "standard_atmosphere", "nearest_rates", "weight_factor",
@@ -167,10 +168,13 @@ class MatchStage:
             and (is_early or not known)
             and _is_near(origin, leg["lat"], leg["lon"])
         )
+        has_start = known.get("from_departure") and known["origin"] == row["origin"]
+        if row["departure_seen"] and not has_start and leg["status"] == "airborne":
+            is_leaving |= leg["time"] - leg["first_time"] <= _REMEMBERED_US
         goes_on = bool(known.get("model")) and not is_leaving
         if goes_on:
             row |= {name: known[name] for name in _FLOWN}
-        kept_origin = goes_on and known["from_departure"] and known["origin"] == row["origin"]
+        kept_origin = goes_on and has_start
         aircraft = physics.performance.find(row["aircraft_type"])
         row["from_departure"] = bool(aircraft and (is_leaving or kept_origin))
         row["fuel_reason"] = _fuel_reason(row, facts)

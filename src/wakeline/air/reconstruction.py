@@ -257,12 +257,28 @@ def _forget_headway(flight: Any) -> None:
             flight.crumbs[at + hz.SKIPPED] = flight.crumbs[at + hz.HOLE]
 
 
+@kernel
+def _fly_crumbs(flight: Any, world: World) -> None:
+    """Catch up with a flight whose type or origin was learnt after it had left."""
+    for number in range(max(flight.crumbs_dropped - _CRUMBS, 0), flight.crumbs_dropped):
+        crumb = _crumb(flight, number)
+        lat, lon = degrees_of(crumb.x, crumb.y, crumb.z)
+        time_us = flight.start_us + np.int64(crumb.seconds * SECOND_US)
+        burn_step(
+            world.models[flight.model], world.grids, flight.forecast, flight.burn, time_us, lat,
+            lon, crumb.altitude_ft, math.nan,
+        )  # fmt: skip
+        if is_charged(flight, world):
+            toll_step(world.tariff, flight.period, flight.toll, lat, lon, world.found)
+
+
 @inline
 def _start_engines(flight: Any, world: World) -> None:
     """References start at the airport, so a flight seen a little later is flown from there."""
-    here = spot(flight.now)
+    is_late = flight.from_departure and flight.has_left
+    here = spot(flight.first) if is_late else spot(flight.now)
     lat, lon, altitude_ft, speed_kt = flight.lat, flight.lon, here.altitude_ft, flight.speed_kt
-    flight.burn_us, flight.charges_eur = flight.end_us, 0.0
+    flight.burn_us, flight.charges_eur = flight.start_us if is_late else flight.end_us, 0.0
     if flight.from_departure:
         lat, lon, altitude_ft = flight.ends[0], flight.ends[1], flight.origin_ft
         speed_kt = np.float64(world.models[flight.model].slow_kt)
@@ -273,7 +289,9 @@ def _start_engines(flight: Any, world: World) -> None:
     start_burn(flight.burn, flight.mass_kg, flight.burn_us, lat, lon, altitude_ft, speed_kt)
     if is_charged(flight, world):
         start_toll(world.tariff, flight.toll, lat, lon, flight.from_departure, world.found)
-    _fly_on(flight, here.altitude_ft, world)
+    if is_late:
+        _fly_crumbs(flight, world)
+    _fly_on(flight, spot(flight.now).altitude_ft, world)
 
 
 @inline
