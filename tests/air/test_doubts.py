@@ -102,8 +102,8 @@ def test_sparse_positions_with_nothing_else_are_a_flight(truth):
 
 
 def test_a_flight_seen_only_on_either_side_of_a_hole_has_no_kea():
-    reports = journey(*ROUTE, **filed("EHAM", "LEMD"))
-    flight = flight_of([reports[5], reports[450]])
+    reports = journey("EHAM", (52, -9), **filed("EHAM", "LEMD"))
+    flight = flight_of([reports[5], reports[420]])
     assert (flight["kea_pct"], flight["kea_reason"]) == (None, "not seen en route")
 
 
@@ -145,3 +145,9 @@ def test_a_type_learnt_after_leaving_catches_up_or_gives_no_fuel():
     for name in ("vea_pct", "fea_pct", "cea_pct"):
         assert soon[name] == pytest.approx(at_once[name], abs=1)
     assert late["fuel_reason"] == "type or origin learnt only after departure"
+
+
+def test_a_flight_that_leaves_its_stated_destination_behind_is_on_its_next_leg():
+    flight = flight_of(journey("LGAV", "OMDB", **filed("KEWR", "LGAV"))[40:500])
+    assert (flight["origin"], flight["destination"]) == (None, None)
+    assert flight["kea_pct"] == pytest.approx(0, abs=0.1)

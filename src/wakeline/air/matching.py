@@ -29,6 +29,7 @@ TRACK = "track"
 _LOW_FT = 4000.0  # above an airport; higher up, an aircraft may be bound for any of several
 _FIELD_KM, _KM_PER_FT, _FURTHEST_KM = 6.0, 0.006, 15.0
 _FROM_CRUISE_FT = 10_000.0  # nobody changes height by this much for a low pass
+_FLOWN_ON_KM = 300.0  # no hold is this far from its airport
 _JUST_LEFT_US = 20 * MINUTE_US
 _REMEMBERED_US = 30 * MINUTE_US  # about as far back as the efficiency stage can fly a track again
 _FLOWN = (
@@ -247,7 +248,8 @@ def _credible(facts: Facts, first: tuple[float, float], last: tuple[float, float
     origin, destination = facts.origin, facts.destination
     if not origin or not destination or origin == destination:
         return facts
-    if is_astray(origin, destination, *first):
+    flew_on = _is_near(destination, *first) and not _is_near(destination, *last, _FLOWN_ON_KM)
+    if flew_on or is_astray(origin, destination, *first):
         facts = replace(facts, origin=None, origin_code=None, origin_from=None)
     elif not is_astray(origin, destination, *last):
         return facts
