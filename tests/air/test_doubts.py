@@ -102,8 +102,8 @@ def test_sparse_positions_with_nothing_else_are_a_flight(truth):
 
 
 def test_a_flight_seen_only_on_either_side_of_a_hole_has_no_kea():
-    reports = journey("EHAM", (52, -9), **filed("EHAM", "LEMD"))
-    flight = flight_of([reports[5], reports[420]])
+    reports = journey("UUEE", (56, 38), (55.6, 32), flight_key="1", **filed("UUEE", "VIDP"))
+    flight = flight_of([reports[22], reports[-70] | {"time": START_S + 6000}])
     assert (flight["kea_pct"], flight["kea_reason"]) == (None, "not seen en route")
 
 
