@@ -8,18 +8,23 @@ import numpy as np
 from wakeline.air import curves, levels
 from wakeline.air import horizontal as hz
 from wakeline.air.charges import TOLL, Tariff, start_toll, toll_step
-from wakeline.air.fuel import BURN, Prices, burn_step, start_burn
+from wakeline.air.fuel import BURN, Prices, burn_step, degrees_of, start_burn
 from wakeline.air.horizontal import Spot, keep, spot
 from wakeline.air.track_state import fields
 from wakeline.air.weather import Grids
 from wakeline.core.columns import SECOND_US, Array
-from wakeline.geo.sphere import unit_vector
+from wakeline.geo.sphere import KNOT_M_S, unit_vector
 from wakeline.jit import inline, kernel
 
 # The last few hundred kilometres are kept, since a destination may be learnt only on landing.
 _CRUMBS, _CRUMB_KM = 25, 16.0
 # Of the climb before a flight is first seen: its mean speed grows with the height reached.
 _CLIMB_KM_S, _CLIMB_KM_S_FT, _CLIMB_FT_S = 0.08, 3e-6, 50.0
+_GREAT_CHANGE_FT, _SLOPE_FT_KM = 10_000.0, 140.0  # 35,000 ft take 250 km, up or down
+_STALE_ALTITUDE_S = 120.0
+# No airliner keeps up such a speed so low; its altitudes are metres, flight levels or zeros.
+_THICK_AIR_FT, _TOO_FAST_KM_S = 13_000.0, 400 * KNOT_M_S / 1000
+_BLIND_KM, _BLIND_SHARE = 50.0, 0.25
 
 # What a match tells the kernel. `ends` is the latitude and longitude of each airport.
 _TOLD = [
@@ -42,6 +47,7 @@ FLIGHT = np.dtype(
     [
         *fields("i8", "known positions start_us end_us burn_us parent_first parent_last"),
         *fields("f8", "lat lon speed_kt charges_eur crumb_km searched_km"),
+        *fields("f8", "altitude_s blind_km"),  # when it last had an altitude, and the way without
         *hz.PASSAGE,
         *_TOLD,
         *((name, "i4", (curves.CURVES + 1,)) for name in ("edges", "segments")),
@@ -90,6 +96,24 @@ def is_charged(flight: Any, world: World) -> bool:
     return bool(has_zones and flight.model >= 0 and not math.isnan(flight.charges_eur))
 
 
+@inline
+def is_blind(flight: Any) -> bool:
+    """Whether too much was flown without a credible altitude to tell its fuel or levels."""
+    here = spot(flight.now)
+    most_km = max(_BLIND_KM, _BLIND_SHARE * (here.km - spot(flight.first).km))
+    return bool(math.isnan(here.altitude_ft) or flight.blind_km > most_km)
+
+
+@inline
+def _watch_altitude(flight: Any, a: Spot, b: Spot, own_ft: float) -> None:
+    if not math.isnan(own_ft):
+        flight.altitude_s = b.seconds
+    is_low = max(a.altitude_ft, b.altitude_ft) < _THICK_AIR_FT
+    is_fast = b.km - a.km > _TOO_FAST_KM_S * (b.seconds - a.seconds)
+    if b.seconds - flight.altitude_s > _STALE_ALTITUDE_S or (is_low and is_fast):
+        flight.blind_km += b.km - a.km
+
+
 @kernel
 def _read_best(flight: Any, nodes: Array) -> None:
     """The minimum-fuel trajectory where en route starts and ends."""
@@ -111,10 +135,35 @@ def _fly_on(flight: Any, altitude_ft: float, world: World) -> None:
 
 
 @inline
+def _sloping_share(a: Spot, b: Spot) -> float:
+    """Of a step far longer than its climb or descent takes, the share that does take. Else 0."""
+    change_ft = abs(b.altitude_ft - a.altitude_ft)
+    is_long = _GREAT_CHANGE_FT < change_ft < _SLOPE_FT_KM * (b.km - a.km)
+    return change_ft / _SLOPE_FT_KM / (b.km - a.km) if is_long else 0.0
+
+
+@kernel
+def _fly_to_top(flight: Any, a: Spot, b: Spot, world: World) -> None:
+    """An aircraft climbs at the start of a long gap, and descends at its end."""
+    share = _sloping_share(a, b)
+    share = share if b.altitude_ft > a.altitude_ft else 1 - share
+    x, y, z = hz.along(a, b, share)
+    lat, lon = degrees_of(x, y, z)
+    time_us = flight.end_us - np.int64((1 - share) * (b.seconds - a.seconds) * SECOND_US)
+    burn_step(
+        world.models[flight.model], world.grids, flight.forecast, flight.burn, time_us, lat, lon,
+        max(a.altitude_ft, b.altitude_ft), math.nan,
+    )  # fmt: skip
+
+
+@inline
 def _next_spot(flight: Any, a: Spot, b: Spot, positions: Positions, row: int) -> Spot:
     """Add a step to what `a` has summed. `b` has only its own place, distance, time and height."""
     step_km, altitude_ft = b.km - a.km, a.altitude_ft if math.isnan(b[5]) else b.altitude_ft
     mean_ft = altitude_ft if math.isnan(a.altitude_ft) else (a.altitude_ft + altitude_ft) / 2
+    share = _sloping_share(a, b)
+    if share:
+        mean_ft += (1 - share) * abs(altitude_ft - a.altitude_ft) / 2
     has_ends = flight.has_origin and flight.has_destination
     is_left_out = positions.jumped[row] or (positions.after_hole[row] and has_ends)
     return Spot(
@@ -147,6 +196,7 @@ def advance(flight: Any, positions: Positions, row: int, world: World) -> None:
         levels.start_climb(flight, here)
     keep(here, flight.now)
     flight.positions += 1
+    _watch_altitude(flight, before, here, own_ft)
     if km - flight.crumb_km >= _CRUMB_KM:
         keep(here, flight.crumbs, flight.crumbs_dropped % _CRUMBS * hz.SPOT_FIELDS)
         flight.crumbs_dropped, flight.crumb_km = flight.crumbs_dropped + 1, km
@@ -160,6 +210,8 @@ def advance(flight: Any, positions: Positions, row: int, world: World) -> None:
     if flight.model >= 0:
         if positions.jumped[row]:  # no fuel is burnt on the leap
             flight.burn.x, flight.burn.y, flight.burn.z = x, y, z
+        elif _sloping_share(before, here):
+            _fly_to_top(flight, before, here, world)
         _fly_on(flight, own_ft, world)
 
 
@@ -195,11 +247,38 @@ def _retrace(flight: Any, new_origin: bool, new_destination: bool) -> None:
 
 
 @inline
+def _forget_headway(flight: Any) -> None:
+    """What holes achieved was measured towards another destination, so they count as direct."""
+    for points in (flight.entry, flight.now):
+        if points[hz.HOLE] > 0:
+            points[hz.SKIPPED] = points[hz.HOLE]
+    for at in range(0, len(flight.crumbs), hz.SPOT_FIELDS):
+        if flight.crumbs[at + hz.HOLE] > 0:
+            flight.crumbs[at + hz.SKIPPED] = flight.crumbs[at + hz.HOLE]
+
+
+@kernel
+def _fly_crumbs(flight: Any, world: World) -> None:
+    """Catch up with a flight whose type or origin was learnt after it had left."""
+    for number in range(max(flight.crumbs_dropped - _CRUMBS, 0), flight.crumbs_dropped):
+        crumb = _crumb(flight, number)
+        lat, lon = degrees_of(crumb.x, crumb.y, crumb.z)
+        time_us = flight.start_us + np.int64(crumb.seconds * SECOND_US)
+        burn_step(
+            world.models[flight.model], world.grids, flight.forecast, flight.burn, time_us, lat,
+            lon, crumb.altitude_ft, math.nan,
+        )  # fmt: skip
+        if is_charged(flight, world):
+            toll_step(world.tariff, flight.period, flight.toll, lat, lon, world.found)
+
+
+@inline
 def _start_engines(flight: Any, world: World) -> None:
     """References start at the airport, so a flight seen a little later is flown from there."""
-    here = spot(flight.now)
+    is_late = flight.from_departure and flight.has_left
+    here = spot(flight.first) if is_late else spot(flight.now)
     lat, lon, altitude_ft, speed_kt = flight.lat, flight.lon, here.altitude_ft, flight.speed_kt
-    flight.burn_us, flight.charges_eur = flight.end_us, 0.0
+    flight.burn_us, flight.charges_eur = flight.start_us if is_late else flight.end_us, 0.0
     if flight.from_departure:
         lat, lon, altitude_ft = flight.ends[0], flight.ends[1], flight.origin_ft
         speed_kt = np.float64(world.models[flight.model].slow_kt)
@@ -210,7 +289,9 @@ def _start_engines(flight: Any, world: World) -> None:
     start_burn(flight.burn, flight.mass_kg, flight.burn_us, lat, lon, altitude_ft, speed_kt)
     if is_charged(flight, world):
         start_toll(world.tariff, flight.toll, lat, lon, flight.from_departure, world.found)
-    _fly_on(flight, here.altitude_ft, world)
+    if is_late:
+        _fly_crumbs(flight, world)
+    _fly_on(flight, spot(flight.now).altitude_ft, world)
 
 
 @inline
@@ -227,6 +308,8 @@ def apply(flight: Any, match: Any, world: World) -> None:
         (flight.type_word, flight.mass_kg) != (match.type_word, match.mass_kg)
         or (match.from_departure and (new_origin or not flight.from_departure))
     )
+    if new_destination and flight.has_destination:
+        _forget_headway(flight)
     flight.type_word, flight.model, flight.mass_kg = match.type_word, match.model, match.mass_kg
     flight.forecast, flight.forecast_us = match.forecast, match.forecast_us
     flight.period, flight.departure_us = match.period, match.departure_us
