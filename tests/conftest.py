@@ -43,3 +43,8 @@ def radar(tmp_path_factory):
     from tests.space.radar_files import RadarFiles
 
     return RadarFiles.make(tmp_path_factory.mktemp("radar"))
+
+
+def pytest_collection_modifyitems(items):
+    """The two longest go first, lest the other processes end up waiting for them."""
+    items.sort(key=lambda item: not item.name.startswith(("test_one_fault_of", "test_50_kills")))

@@ -48,7 +48,8 @@ def test_50_kills_at_random_moments_change_nothing(store, other_store, large):
     whole_s, moments, kills, resumed = time.monotonic() - started, random.Random(9), 0, 0
     while kills < 50:
         shutil.rmtree(store.folder)
-        for _ in range(moments.randint(2, 5)):
+        for attempt in range(moments.randint(2, 5)):
+            started = time.monotonic()
             with start(*arguments) as process:
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(moments.uniform(0.2, 1) * whole_s)
@@ -56,6 +57,10 @@ def test_50_kills_at_random_moments_change_nothing(store, other_store, large):
                 assert process.wait() in (0, -signal.SIGKILL), process.stderr.read()
                 kills += process.returncode != 0
                 resumed += b"resumed" in process.stdout.read()
+            if process.returncode == 0:
+                if attempt == 0:  # the machine has become less busy
+                    whole_s = time.monotonic() - started
+                break
         resumed += b"resumed" in command(*arguments, check=True).stdout
         assert everything(store) == expected
         assert not list(store.folder.glob("scratch/run-*"))

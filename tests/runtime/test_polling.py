@@ -53,7 +53,7 @@ def test_a_url_that_never_worked_is_given_up(server, monkeypatch, answer, cause)
     monkeypatch.setattr(polling, "MAX_ANSWER_BYTES", 50)
     server.answers = [answer]
     with pytest.raises(InputError, match=f"Cannot read {server.name} .*{cause}"):
-        polling.PolledUrl(server.url, 5, lambda _: None).read(Inbox())
+        polling.PolledUrl(server.url, 5, lambda _: None).read(Inbox(bookmarks=None))
 
 
 @pytest.mark.parametrize(
