@@ -73,8 +73,12 @@ def simulating():
     print(f"Simulating 20,841 flights: {sum(counts):,} reports in {seconds:.0f} CPU s")
 
 
-if __name__ == "__main__":
+def main():
     plans()
     for recording in RECORDINGS:
         decoding(recording)
     simulating()
+
+
+if __name__ == "__main__":
+    main()

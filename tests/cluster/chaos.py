@@ -21,6 +21,7 @@ from tests.cluster.chaos_checks import batches_of, check
 from tests.cluster.crew import Process, new_url, opened
 from tests.stores import eventually, one
 from wakeline.api.cluster import cluster_at
+from wakeline.runtime.kafka.cluster import Unreachable
 
 SHARDS, RESUME_LIMIT_S = 6, 15
 WORKERS, FEEDERS = ("worker-0", "worker-1", "worker-2"), ("feeder-0", "feeder-1")
@@ -95,10 +96,12 @@ class Chaos:
     def a_worker(self, with_intake):
         """One that is at work, as the group's coordinator has it."""
 
+        def members_of(admin):
+            group = admin.describe_consumer_groups([self.cluster.group], request_timeout=3)
+            return group[self.cluster.group].result().members
+
         def find():
-            with self.cluster.asking() as admin:
-                group = admin.describe_consumer_groups([self.cluster.group])[self.cluster.group]
-                members = group.result().members
+            members = self.ask(members_of) or []
             places = {member.host: member.assignment.topic_partitions for member in members}
             return len(members) == len(self.working()) and [
                 WORKERS[int(host.rpartition(".")[2]) - 2]
@@ -107,6 +110,11 @@ class Chaos:
             ]
 
         return self.random.choice(eventually(find))
+
+    def ask(self, question, *arguments):
+        """None while the brokers are changing their leaders."""
+        with suppress(Unreachable), self.cluster.asking() as admin:
+            return question(admin, *arguments)
 
     def working(self):
         return [name for name in WORKERS if name in self.processes]
@@ -144,18 +152,16 @@ class Chaos:
 
     def leader_broker_killed(self):
         topic = self.random.choice([self.cluster.input, self.cluster.shards, self.cluster.output])
-        with self.cluster.asking() as admin:
 
-            def partitions():
-                return [
-                    p for t in admin.list_topics().topics.values() for p in t.partitions.values()
-                ]
+        def partitions(admin, name=None):
+            topics = admin.list_topics(name, timeout=3).topics.values()
+            return [partition for each in topics for partition in each.partitions.values()]
 
-            leader = admin.list_topics(topic).topics[topic].partitions[0].leader
-            self.brokers.kill(leader)
-            self.settle()
-            self.brokers.start(leader)
-            eventually(lambda: all(len(partition.isrs) == 3 for partition in partitions()))
+        leader = eventually(lambda: self.ask(partitions, topic))[0].leader
+        self.brokers.kill(leader)
+        self.settle()
+        self.brokers.start(leader)
+        eventually(lambda: {len(each.isrs) for each in self.ask(partitions) or ()} == {3})
 
     def feeder_killed(self):
         self.kill(victim := self.random.choice(FEEDERS))

@@ -101,17 +101,18 @@ class Cluster:
         return f"changelog__{self.group}--{topic}--default"
 
     def apart(self) -> "Cluster":
-        """The same cluster, for a thread that may be abandoned."""
+        """The same cluster, with a client of its own and its own `abandon`."""
         return Cluster(self.address, self._shards, self._retention_us)
 
     @contextmanager
     def asking(self) -> Iterator[AdminClient]:
         """Turns the client's errors into Unreachable, or InputError where waiting cannot help."""
         try:
-            if self._admin is None:
-                self._admin = AdminClient(self.address.config({"error_cb": self._hear}))
-            yield self._admin
+            if (admin := self._admin) is None:
+                admin = self._admin = AdminClient(self.address.config({"error_cb": self._hear}))
+            yield admin
         except KafkaException as error:
+            self._admin = None  # it would go on asking a group coordinator that has died
             raise self.explained(error.args[0]) from None
 
     def explained(self, error: KafkaError) -> WakelineError:

@@ -8,7 +8,7 @@ from confluent_kafka import TopicPartition
 
 from wakeline.errors import InputError
 from wakeline.runtime.job import Job
-from wakeline.runtime.kafka.cluster import Cluster
+from wakeline.runtime.kafka.cluster import Cluster, Unreachable
 from wakeline.runtime.kafka.messages import Receipt, unsealed
 from wakeline.runtime.kafka.outbox import Stream, find_streams
 from wakeline.store.loads import find_loads, find_sources
@@ -52,11 +52,21 @@ def _receipts(job: Job, cluster: Cluster, offset: int, patient: bool) -> Iterato
                 continue
             has_caught_up |= message is not None
             if time.monotonic() >= look_at:
-                looks, look_at = 0 if cluster.workers() else looks + 1, time.monotonic() + _LOOK_S
+                looks, look_at = (
+                    0 if _has_workers(cluster) else looks + 1,
+                    time.monotonic() + _LOOK_S,
+                )
                 if looks == _LOOKS and patient:
                     job.progress.say(f"Waiting for `wakeline worker --cluster {cluster}`.")
                 elif looks >= _LOOKS and has_caught_up and not patient:
                     return
+
+
+def _has_workers(cluster: Cluster) -> bool:
+    try:
+        return cluster.workers() > 0
+    except Unreachable:  # the input is with the brokers, so this is no reason to fail
+        return False
 
 
 def _hear(job: Job, stream: Stream, receipt: Receipt) -> list[str]:

@@ -39,6 +39,7 @@ def work(
         said = None
         while not stop.is_set():
             beat()
+            cluster = cluster.apart()  # after a fault, it must find its brokers anew
             try:
                 shards = cluster.connect(create=True).shards
                 for name in cluster.pipelines() - warm:  # before joining, so that no shard waits
